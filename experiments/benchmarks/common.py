@@ -1,0 +1,114 @@
+"""Graphs and timing shared by the benchmarks. Real graphs come from the folder in `TORCHSPECTRAL_DATA`."""
+
+import argparse
+import gc
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+import torchspectral as ts
+
+FAMILIES = ["grid2d", "grid3d", "knn", "heavy_tailed"]
+
+
+class EdgeList(NamedTuple):
+    """Each edge once, as `ts.Graph(*edge_list)` takes it."""
+
+    edge_index: torch.Tensor
+    weight: torch.Tensor
+    num_nodes: int
+
+    def both_ways(self) -> "EdgeList":
+        return EdgeList(torch.cat([self.edge_index, self.edge_index.flip(0)], 1), self.weight.repeat(2), self.num_nodes)
+
+
+def dataset(name: str) -> Any:
+    return np.load(Path(os.environ["TORCHSPECTRAL_DATA"], f"{name}.npz"))
+
+
+def has_data() -> bool:
+    return "TORCHSPECTRAL_DATA" in os.environ
+
+
+def real_graph(name: str) -> EdgeList:
+    data = dataset(name)
+    edge_index = torch.from_numpy(data["edge_index"]).long()
+    weight = torch.from_numpy(data["edge_weight"]) if "edge_weight" in data else torch.ones(edge_index.shape[1])
+    return EdgeList(edge_index, weight, int(data["num_nodes"]))
+
+
+def family(name: str, n: int, seed: int) -> EdgeList:
+    """kNN graphs have their self-tuned weights; the others get weights uniform on [0.5, 1.5]."""
+    generator = torch.Generator().manual_seed(seed)
+    if name == "knn":
+        g = ts.knn_graph(torch.randn(n, 5, generator=generator), 10)
+        return EdgeList(g.edge_index, g.weight, n)
+    g = {
+        "grid2d": lambda: ts.graphs.grid([round(n ** (1 / 2))] * 2),
+        "grid3d": lambda: ts.graphs.grid([round(n ** (1 / 3))] * 3),
+        "heavy_tailed": lambda: ts.graphs.heavy_tailed(n, 5, generator=generator),
+    }[name]()
+    return EdgeList(g.edge_index, 0.5 + torch.rand(g.num_edges, generator=generator), g.num_nodes)
+
+
+def largest_component(edges: EdgeList) -> EdgeList:
+    labels = ts.components(ts.Graph(*edges))
+    inside = labels == labels.bincount().argmax()
+    kept = inside[edges.edge_index[0]]
+    return EdgeList((inside.cumsum(0) - 1)[edges.edge_index[:, kept]], edges.weight[kept], int(inside.sum()))
+
+
+def chosen_graphs(description: str | None, real: list[str]) -> Iterator[tuple[str, EdgeList]]:
+    """The graphs named on the command line; by default the families and, with data, `real`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("graphs", nargs="*", default=FAMILIES + real * has_data())
+    parser.add_argument("--nodes", type=int, default=100_000, help="size of the generated families")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    return (
+        (name, family(name, options.nodes, options.seed) if name in FAMILIES else real_graph(name))
+        for name in options.graphs
+    )
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def best_of(measure: Callable[[], float]) -> float:
+    """The least of 3 to 15 measurements, more for quick ones."""
+    gc.collect()
+    time.sleep(0.2)  # The previous library's threads are still spinning.
+    times = [measure() for _ in range(3)]
+    while len(times) < 15 and sum(times) < 1.5:
+        times.append(measure())
+    return min(times)
+
+
+def best_time(call: Callable[[], Any]) -> float:
+    return best_of(lambda: timed(call)[0])
+
+
+def print_header(*cells: str) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def milliseconds(seconds: float) -> str:
+    return "–" if seconds == float("inf") else f"{seconds * 1e3:,.{int(seconds < 0.1)}f}"
+
+
+def summary(ratios: list[float]) -> str:
+    return f"{statistics.geometric_mean(ratios):.2f}× in geometric mean, from {min(ratios):.2f}× to {max(ratios):.2f}×"

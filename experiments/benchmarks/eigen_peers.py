@@ -1,0 +1,110 @@
+"""Gradient-free eigensolvers, each tuned to the quickest setting that passes the accuracy test."""
+
+import math
+import multiprocessing
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pyamg
+import scipy.sparse as sp
+from scipy.sparse import linalg
+
+from .common import EdgeList, best_time, timed
+
+PAIRS, TOL = 16, 1e-3
+Pairs = tuple[np.ndarray, np.ndarray]
+_TOLERANCES = [10 ** (-half / 2) for half in range(3, 15)]
+
+
+def walk_matrix(edges: EdgeList, dtype: type) -> tuple[sp.csr_array, np.ndarray]:
+    """`I − L_sym`, and the square roots of the degrees."""
+    (i, j), n = edges.edge_index.numpy().astype(np.int32), edges.num_nodes
+    weight = edges.weight.numpy()
+    root = np.sqrt(np.bincount(i, weight, n) + np.bincount(j, weight, n))
+    half = sp.csr_array(((weight / (root[i] * root[j])).astype(dtype), (i, j)), (n, n))
+    return half + half.T, root
+
+
+def _shifted_laplacian(edges: EdgeList, dtype: type, shift: float) -> tuple[sp.csr_array, np.ndarray]:
+    walk, root = walk_matrix(edges, dtype)
+    return sp.eye_array(edges.num_nodes, dtype=dtype, format="csr") * dtype(1 + shift) - walk, root
+
+
+def _start(edges: EdgeList, dtype: type, *shape: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((edges.num_nodes, *shape), dtype)
+
+
+def arpack(edges: EdgeList, tol: float, basis: int) -> Pairs:
+    walk, _ = walk_matrix(edges, np.float32)
+    values, vectors = linalg.eigsh(walk, PAIRS, which="LA", tol=tol, ncv=basis, v0=_start(edges, np.float32))
+    return 1 - values.astype(float), vectors
+
+
+def shift_invert(edges: EdgeList, tol: float, dtype: type, ordering: str) -> Pairs:
+    shift = 1e-5
+    matrix, _ = _shifted_laplacian(edges, dtype, shift)
+    factor = linalg.splu(matrix.T, ordering, diag_pivot_thresh=0, options={"SymmetricMode": True})
+    inverse = linalg.LinearOperator(matrix.shape, factor.solve, dtype=dtype)
+    values, vectors = linalg.eigsh(matrix, PAIRS, sigma=0, OPinv=inverse, tol=tol, v0=_start(edges, dtype))
+    return values.astype(float) - shift, vectors
+
+
+def amg_lobpcg(edges: EdgeList, tol: float, spare: int) -> Pairs:
+    shift = 1e-5
+    matrix, root = _shifted_laplacian(edges, np.float64, shift)
+    cycle = pyamg.smoothed_aggregation_solver(matrix, B=root[:, None], max_coarse=100).aspreconditioner()
+    start = _start(edges, np.float64, PAIRS + spare)
+    start[:, 0] = root
+    values, vectors = linalg.lobpcg(matrix, start, M=cycle, tol=tol, largest=False, maxiter=500)
+    return values[:PAIRS] - shift, vectors[:, :PAIRS]
+
+
+def passes(edges: EdgeList, reference: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> bool:
+    """Every residual, and every eigenvalue's error, is within `TOL` of the largest eigenvalue."""
+    vectors = vectors / np.linalg.norm(vectors.astype(float), axis=0)
+    residuals = np.linalg.norm(vectors * (1 - values.astype(float)) - walk_matrix(edges, np.float64)[0] @ vectors, axis=0)
+    return max(residuals.max(), np.abs(np.sort(values) - reference).max()) <= TOL * reference[-1]
+
+
+def _finishes(call: Callable[[], object], limit: float) -> bool:
+    """A factorization that fills in cannot be interrupted, so each setting is first tried in a child process."""
+    child = multiprocessing.get_context("fork").Process(target=call)
+    child.start()
+    child.join(limit)
+    finished = child.exitcode == 0
+    child.kill()
+    child.join()
+    return finished
+
+
+def _tuned(edges: EdgeList, reference: np.ndarray, solve: Callable[..., Pairs], scale: float, limit: float) -> float:
+    for tol in _TOLERANCES:
+        call = partial(solve, edges, tol * scale)
+        if tol == _TOLERANCES[0] and not _finishes(call, limit):
+            break
+        seconds, result = timed(call)
+        if seconds > limit:
+            break
+        if passes(edges, reference, *result):
+            return best_time(call)
+    return math.inf
+
+
+def tuned_times(edges: EdgeList, reference: np.ndarray, limit: float) -> dict[str, float]:
+    """Seconds for each peer; `inf` if it needs over `limit`, or over three times the best peer so far."""
+    top = float(reference[-1])
+    inverted = [(np.float32, "MMD_AT_PLUS_A"), (np.float64, "MMD_AT_PLUS_A"), (np.float64, "COLAMD")]
+    peers = {
+        "shift-invert": [(partial(shift_invert, dtype=dtype, ordering=order), 1.0) for dtype, order in inverted],
+        "ARPACK": [(partial(arpack, basis=basis), top) for basis in (48, 33, 80)],
+        "LOBPCG+AMG": [(partial(amg_lobpcg, spare=spare), top * 0.1) for spare in (0, 4)],
+    }
+    times = dict.fromkeys(peers, math.inf)
+    with warnings.catch_warnings(action="ignore"):
+        for name in sorted(peers, key=lambda name: name != ("shift-invert" if top < 1e-3 else "ARPACK")):
+            for solve, scale in peers[name]:
+                times[name] = min(times[name], _tuned(edges, reference, solve, scale, limit))
+                limit = min(limit, 3 * times[name] + 0.3)
+    return times

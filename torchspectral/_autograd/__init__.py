@@ -1,0 +1,1 @@
+"""The primitives that carry hand-written derivatives."""

@@ -1,0 +1,145 @@
+"""Derivatives of `K V = M V Λ`, `Vᵀ M V = I`, where `K = L(w) + diag(shift)` and `M = diag(mass)`.
+
+Λ is diagonal in value, but inside a cluster of tied eigenvalues it is a full matrix to autograd: there the
+eigenvectors have no derivative, while the eigenspace and the matrix on it do. With `E = dK V − dM V Λ`,
+
+    dV = V T − G(E),        dΛ = tied ∘ (Vᵀ E) + Λ T − T Λ,        T = −gauge ∘ (Vᵀ dM V).
+
+G applies to column i the resolvent at λ_i without i's own cluster. T keeps V orthonormal. It is triangular
+within a cluster, as in Gram–Schmidt, which is how the null vectors are built, so they are differentiated
+exactly. Eigenvalues alone need no solve.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._solvers.eigen import EigenProblem, Spectrum
+from .apply import apply_laplacian, edge_form
+from .primitive import Primitive, save
+
+
+def eigen(problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Λ `(B, k, k)` in float64, and V `(n, k)` with arbitrary signs."""
+    return _Eigen.apply(_Solved(problem), weight, shift, mass, init)[:2]
+
+
+class _Solved:
+    """The solvers' state. `vmap` solves several problems; a ticket, batched like any tensor, picks one."""
+
+    def __init__(self, problem: EigenProblem) -> None:
+        self.problem, self.topology, self.members = problem, problem.topology, problem.topology.members
+        self.spectra: list[Spectrum] = []
+
+    def perturb(self, d_weight: Tensor, d_shift: Tensor, d_mass: Tensor, matrix: Tensor, x: Tensor) -> Tensor:
+        """`dK x − dM x Λ`."""
+        diagonal = _scaled(d_shift, x) - _scaled(d_mass, self.members.combine(x, matrix))
+        return apply_laplacian(self.topology, d_weight, x) + diagonal
+
+    def pull_back(self, needs: tuple[bool, ...], y: Tensor, matrix: Tensor, x: Tensor) -> list[Any]:
+        """The adjoint of `perturb` at y."""
+        return [
+            edge_form(self.topology, y, x) if needs[0] else None,
+            _row_dots(y, x) if needs[1] else None,
+            -_row_dots(y, self.members.combine(x, matrix)) if needs[2] else None,
+        ]
+
+
+def _scaled(factors: Tensor, x: Tensor) -> Tensor:
+    return factors.to(x.dtype)[:, None] * x
+
+
+def _row_dots(y: Tensor, x: Tensor) -> Tensor:
+    return (y * x).sum(1).double()
+
+
+def _gauge(tied: Tensor) -> Tensor:
+    return (tied.triu() + tied.triu(1)) / 2
+
+
+class _Eigen(Primitive):
+    @staticmethod
+    def forward(solved: _Solved, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> tuple:
+        spectrum = Spectrum(solved.problem, weight, shift, mass, init)
+        solved.spectra.append(spectrum)
+        tied = (spectrum.labels[:, :, None] == spectrum.labels[:, None, :]).double()
+        # The spectrum must not keep an output, whose autograd node keeps the spectrum.
+        vectors = vars(spectrum).pop("vectors")
+        return spectrum.values.diag_embed(), vectors, tied, torch.tensor(len(solved.spectra) - 1, device="cpu")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
+        ctx.solved = inputs[0]
+        ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*output[2:])
+        save(ctx, *inputs[1:4], *output)
+
+    @staticmethod
+    def backward(ctx: Any, g_matrix: Tensor | None, g_vectors: Tensor | None, *_: None) -> tuple:  # type: ignore[override]
+        solved, members = ctx.solved, ctx.solved.members
+        matrix, vectors, tied = ctx.saved_tensors[3:6]
+        g_matrix = torch.zeros_like(matrix) if g_matrix is None else g_matrix * tied
+        adjoint = members.combine(vectors, g_matrix)
+        if g_vectors is not None:
+            adjoint = adjoint - _Resolve.apply(solved, *ctx.saved_tensors, g_vectors)
+        grads = solved.pull_back(ctx.needs_input_grad[1:], adjoint, matrix, vectors)
+        if grads[2] is not None:
+            g_turn = matrix.mT @ g_matrix - g_matrix @ matrix.mT
+            if g_vectors is not None:
+                g_turn = g_turn + members.gram(vectors, g_vectors)
+            grads[2] = grads[2] - _row_dots(members.combine(vectors, _gauge(tied) * g_turn), vectors)
+        return None, *grads, None
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple:  # type: ignore[override]
+        solved, members = ctx.solved, ctx.solved.members
+        matrix, vectors, tied = ctx.saved_tensors[3:6]
+        pairs = zip(tangents[:3], ctx.saved_tensors[:3], strict=True)
+        d_weight, d_shift, d_mass = (torch.zeros_like(value) if d is None else d for d, value in pairs)
+        change = solved.perturb(d_weight, d_shift, d_mass, matrix, vectors)
+        turn = -_gauge(tied) * members.gram(vectors, _scaled(d_mass, vectors))
+        d_matrix = tied * members.gram(vectors, change) + matrix @ turn - turn @ matrix
+        return d_matrix, members.combine(vectors, turn) - _Resolve.apply(solved, *ctx.saved_tensors, change), None, None
+
+
+class _Resolve(Primitive):
+    """`Z = G(B)`, differentiated as the solution of `K Z − M Z Λ + M V μ = B`, `tied ∘ (Vᵀ M Z) = 0`.
+
+    There `μ = tied ∘ (Vᵀ B)`. G is symmetric, so it is its own adjoint.
+    """
+
+    @staticmethod
+    def forward(solved: _Solved, *args: Tensor) -> Tensor:
+        *_, ticket, load = args
+        return solved.spectra[int(ticket)].resolve(load)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        ctx.solved = inputs[0]
+        save(ctx, *inputs[1:], output)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
+        solved, members = ctx.solved, ctx.solved.members
+        *point, load, z = ctx.saved_tensors
+        mass, matrix, vectors, tied = point[2:6]
+        y = _Resolve.apply(solved, *point, grad)
+        grads = solved.pull_back(ctx.needs_input_grad[1:], -y, matrix, z)
+        g_border = -members.combine(y, tied * members.gram(load, vectors))
+        g_border = g_border - members.combine(z, tied * members.gram(grad, vectors))
+        if grads[2] is not None:
+            grads[2] = grads[2] + _row_dots(g_border, vectors)
+        return None, *grads, tied * members.gram(_scaled(mass, z), y), _scaled(mass, g_border), None, None, y
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor) -> Tensor:  # type: ignore[override]
+        solved, members = ctx.solved, ctx.solved.members
+        *point, load, z = ctx.saved_tensors
+        mass, matrix, vectors, tied = point[2:6]
+        d_weight, d_shift, d_mass, d_matrix, d_vectors, *_, d_load = tangents
+        d_border = _scaled(d_mass, vectors) + _scaled(mass, d_vectors)
+        d_load = d_load - solved.perturb(d_weight, d_shift, d_mass, matrix, z)
+        d_load = d_load + _scaled(mass, members.combine(z, d_matrix))
+        d_load = d_load - members.combine(d_border, tied * members.gram(vectors, load))
+        return _Resolve.apply(solved, *point, d_load) - members.combine(vectors, tied * members.gram(d_border, z))

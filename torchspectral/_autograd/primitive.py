@@ -1,0 +1,47 @@
+"""What all primitives share."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch import eager_transforms
+
+from .._graph.tracing import eager
+
+
+class Primitive(torch.autograd.Function):
+    """A function whose `backward` and `jvp` call primitives only, so that they can be differentiated again."""
+
+    def __init_subclass__(cls) -> None:
+        # `apply` binds its arguments to this signature on every call, and finding it costs more than a small kernel.
+        cls.forward.__signature__ = inspect.signature(cls.forward)  # type: ignore[attr-defined]
+        cls.backward = staticmethod(eager(cls.backward))  # type: ignore[method-assign]
+        cls.jvp = staticmethod(_first_order(cls.jvp))  # type: ignore[method-assign]
+
+    @classmethod
+    def vmap(cls, info: Any, in_dims: tuple, *args: Any) -> tuple[Any, Any]:
+        def sample(index: int) -> Any:
+            return cls.apply(*(a if dim is None else a.select(dim, index) for a, dim in zip(args, in_dims, strict=True)))
+
+        results = [sample(index) for index in range(info.batch_size)]
+        if isinstance(results[0], Tensor):
+            return torch.stack(results), 0
+        return tuple(map(torch.stack, zip(*results, strict=True))), 0
+
+
+def _first_order(jvp: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(ctx: Any, *tangents: Any) -> Any:
+        if eager_transforms.JVP_NESTING > 1:  # torch would drop the outer tangents and return zeros.
+            raise NotImplementedError(
+                "torch cannot nest forward mode through a custom function; use torch.func.hessian or jacrev(jacfwd(f))"
+            )
+        return jvp(ctx, *tangents)
+
+    return checked
+
+
+def save(ctx: Any, *tensors: Tensor) -> None:
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)

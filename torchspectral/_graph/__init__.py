@@ -1,0 +1,8 @@
+"""Graphs: conversion, checks and cached topology."""
+
+from .convert import GraphLike, as_graph
+from .graph import Graph
+from .members import Members
+from .topology import Topology
+
+__all__ = ["Graph", "GraphLike", "Members", "Topology", "as_graph"]

@@ -1,0 +1,152 @@
+"""From the objects people hold to a `Graph`. Other libraries' types are recognized without importing them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import checks
+from .graph import Graph
+from .tracing import eager, is_tracked, raw, untracked, value_range
+
+GraphLike = Any
+"""Whatever `as_graph` accepts."""
+
+
+@eager
+def as_graph(
+    obj: GraphLike,
+    weight: Any = None,
+    num_nodes: int | None = None,
+    *,
+    batch: Any = None,
+    directed: bool | None = None,
+) -> Graph:
+    """Convert to a `Graph`. Every function does this to its first argument.
+
+    Takes an integer edge list with two rows; a dense, COO or CSR tensor (gradients reach its values); a dense
+    `(B, n, n)` batch; a NumPy or SciPy matrix; a NetworkX graph (nodes in its own order, attribute `weight`);
+    PyG's `Data` or `Batch` (`edge_weight`, never `edge_attr`); or a `torch_sparse.SparseTensor`.
+    A matrix must be symmetric up to rounding unless `directed`. The other arguments are `Graph`'s, and
+    override what `obj` holds.
+
+    >>> ts.as_graph(torch.tensor([[0.0, 2.0], [2.0, 0.0]])).weight
+    tensor([2., 2.])
+    """
+    if _is_edge_list(obj):
+        return Graph(obj, weight, num_nodes, batch=batch, directed=bool(directed))
+    g = obj if isinstance(obj, Graph) else _convert(obj, directed)
+    if weight is not None:
+        g = g.with_weight(weight)
+    if num_nodes not in (None, g.num_nodes) or batch is not None or directed not in (None, g.directed):
+        size = g.num_nodes if num_nodes is None else num_nodes
+        batch, directed = g.batch if batch is None else batch, g.directed if directed is None else directed
+        g = Graph(g.edge_index, g._weight, size, batch=batch, directed=directed)
+    return g
+
+
+def graph_for_signal(obj: GraphLike, x: Any, weight: Any = None, batch: Any = None) -> Graph:
+    """A bare edge list says nothing of trailing isolated nodes, so it takes its size from the signal."""
+    sized = _is_edge_list(obj) and np.ndim(x) > 0
+    return as_graph(obj, weight, len(x) if sized else None, batch=batch)
+
+
+def _is_edge_list(obj: Any) -> bool:
+    if isinstance(obj, np.ndarray):
+        return obj.dtype.kind in "iu" and obj.ndim == 2 and len(obj) == 2 and obj.shape[1] != 2
+    dense = isinstance(obj, Tensor) and obj.layout == torch.strided
+    return dense and obj.dim() == 2 and len(obj) == 2 and not obj.is_floating_point() and obj.dtype != torch.bool
+
+
+def _convert(obj: Any, directed: bool | None) -> Graph:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(obj).__mro__}
+    if "networkx" in libraries:
+        return _from_networkx(obj, obj.is_directed() if directed is None else directed)
+    directed = bool(directed)
+    if isinstance(obj, Tensor) and obj.layout != torch.strided:
+        entries = obj.to_sparse_coo().coalesce() if obj.layout != torch.sparse_csr else None
+        if entries is not None:
+            return _from_entries(entries.indices(), entries.values(), obj.shape, directed)
+        rows = torch.repeat_interleave(obj.crow_indices().diff()) if obj.dim() == 2 else obj.col_indices()
+        return _from_entries(torch.stack([rows, obj.col_indices()]), _CsrValues.apply(obj), obj.shape, directed)
+    if isinstance(obj, Tensor | np.ndarray):
+        return _from_dense(checks.tensor("graph", obj), directed)
+    if "scipy" in libraries and hasattr(obj, "tocoo"):
+        coo = obj.tocoo()
+        return _from_entries(np.stack([coo.row, coo.col]), coo.data, coo.shape, directed)
+    if "torch_sparse" in libraries:
+        rows, columns, values = obj.coo()
+        return _from_entries(torch.stack([rows, columns]), values, obj.sparse_sizes(), directed)
+    if "torch_geometric" in libraries and getattr(obj, "edge_index", None) is not None:
+        return Graph(obj.edge_index, obj.edge_weight, obj.num_nodes, batch=obj.batch, directed=directed)
+    raise TypeError(
+        f"cannot read a graph from {type(obj).__name__}: pass a Graph, an integer tensor of shape (2, m), "
+        "an adjacency matrix, a NetworkX graph or PyG data with an edge_index"
+    )
+
+
+class _CsrValues(torch.autograd.Function):
+    """`matrix.values()`, whose own backward in torch goes through a dense matrix."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor) -> Tensor:
+        ctx.pattern, ctx.shape = (matrix.crow_indices(), matrix.col_indices()), matrix.shape
+        return matrix.values().clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return torch.sparse_csr_tensor(*ctx.pattern, grad, ctx.shape, check_invariants=False)
+
+
+def _from_networkx(graph: Any, directed: bool) -> Graph:
+    position = {node: i for i, node in enumerate(graph)}
+    edges = [(position[u], position[v], w) for u, v, w in graph.edges(data="weight", default=1.0)]
+    if directed and not graph.is_directed():
+        edges += [(j, i, w) for i, j, w in edges if i != j]
+    tails, heads, weight = zip(*edges, strict=True) if edges else ((), (), ())
+    return Graph(torch.tensor([tails, heads], dtype=torch.int64), weight, len(position), directed=directed)
+
+
+def _check_square(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> None:
+    if len(shape) not in dimensions or shape[-1] != shape[-2]:
+        raise ValueError(
+            f"graph must be a square adjacency matrix or an integer edge list of shape (2, m); got shape {tuple(shape)}"
+        )
+
+
+def _from_dense(matrix: Tensor, directed: bool) -> Graph:
+    _check_square(matrix.shape, (2, 3))
+    n, stack = matrix.shape[-1], matrix if matrix.dim() == 3 else matrix[None]
+    with untracked():
+        # Zero entries have derivatives too, so a tracked matrix lists all of them.
+        listed = torch.ones(stack.shape, dtype=torch.bool, device=stack.device)
+    member, i, j = (listed if is_tracked(matrix) else stack).nonzero().T
+    batch = torch.arange(len(stack), device=stack.device).repeat_interleave(n) if matrix.dim() == 3 else None
+    edge_index, size = torch.stack([i, j]) + n * member, len(stack) * n
+    return _from_entries(edge_index, stack[member, i, j], (size, size), directed, batch)._shaped(matrix.shape[:-1])
+
+
+def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool, batch: Any = None) -> Graph:
+    _check_square(shape, (2,))
+    g = Graph(index, values, shape[0], batch=batch, directed=directed)
+    if not directed and g._topology.num_pairs:
+        _check_symmetric(g)
+    return g
+
+
+def _check_symmetric(g: Graph) -> None:
+    topology, weight = g._topology, g._listed_weight().detach()
+    signed = weight * (g.edge_index[1].long() - g.edge_index[0]).sign()
+    blank = weight.new_zeros(topology.num_pairs + g.num_nodes)
+    skew, total = (blank.scatter_add(0, topology.pair_of, w) for w in (signed, weight))
+    slack = max(1e-5, torch.finfo(g.dtype).eps)
+    excess = skew.abs() - slack * (total + total.max())
+    if value_range(excess)[1] > 0:
+        with untracked():
+            worst = raw(excess).reshape(-1).argmax() % len(blank)
+            i, j = topology.ends[:, worst.clamp(max=topology.num_pairs - 1)].tolist()
+        raise ValueError(
+            f"the adjacency matrix is not symmetric: entries ({i}, {j}) and ({j}, {i}) differ. "
+            "Symmetrize it with (A + A.T) / 2, or pass as_graph(A, directed=True)"
+        )

@@ -1,0 +1,67 @@
+"""Arithmetic per member of a batch, in plain differentiable torch. A lone graph is a batch of one."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .tracing import untracked
+
+
+class Members:
+    """Which graph each node belongs to. Per-node blocks are `(n, k)`; per-member ones lead with `count`."""
+
+    def __init__(self, of_node: Tensor, count: int) -> None:
+        self.of_node, self.count = of_node, count
+        self.sizes = of_node.bincount(minlength=count) if count != 1 else of_node.new_full((1,), len(of_node))
+
+    @cached_property
+    @untracked()
+    def rank(self) -> Tensor:
+        """Each node's position among the nodes of its member."""
+        order = self.of_node.argsort(stable=True)
+        position = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
+        return position - (self.sizes.cumsum(0) - self.sizes)[self.of_node]
+
+    @cached_property
+    @untracked()
+    def _tiling(self) -> tuple[int, Tensor, Tensor]:
+        """Members cut into tiles of equal height: that height, each tile's member, and each node's row."""
+        height = max(1, len(self.of_node) // max(2 * self.count, 1))
+        tiles = (self.sizes + height - 1) // height
+        return height, torch.repeat_interleave(tiles), (tiles.cumsum(0) - tiles)[self.of_node] * height + self.rank
+
+    def _tiled(self, x: Tensor) -> Tensor:
+        height, owners, rows = self._tiling
+        padded = x.new_zeros(len(owners) * height, x.shape[1]).index_add(0, rows, x)
+        return padded.view(len(owners), height, x.shape[1])
+
+    def sum(self, x: Tensor) -> Tensor:
+        if self.count == 1:
+            return x.sum(0, keepdim=True)
+        return x.new_zeros(self.count, *x.shape[1:]).index_add(0, self.of_node, x)
+
+    def max(self, x: Tensor) -> Tensor:
+        """Of a non-negative block."""
+        if self.count == 1:
+            return x.amax(0, keepdim=True)
+        return x.new_zeros(self.count, x.shape[1]).scatter_reduce(0, self.of_node[:, None].expand_as(x), x, "amax")
+
+    def spread(self, per_member: Tensor) -> Tensor:
+        """Something that broadcasts as each node's member's entry."""
+        return per_member if self.count == 1 else per_member.index_select(0, self.of_node)
+
+    def gram(self, y: Tensor, x: Tensor) -> Tensor:
+        """`yᵀ x` for each member."""
+        if self.count == 1:
+            return (y.T @ x)[None]
+        products = self._tiled(y).mT @ self._tiled(x)
+        return products.new_zeros(self.count, *products.shape[1:]).index_add(0, self._tiling[1], products)
+
+    def combine(self, x: Tensor, coefficients: Tensor) -> Tensor:
+        """`x @ coefficients[b]` on the rows of each member b."""
+        coefficients = coefficients.to(x.dtype)
+        if self.count == 1:
+            return x @ coefficients[0]
+        _, owners, rows = self._tiling
+        return (self._tiled(x) @ coefficients.index_select(0, owners)).flatten(0, 1).index_select(0, rows)

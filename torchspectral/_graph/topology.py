@@ -1,0 +1,91 @@
+"""Everything that follows from a graph's indices alone, and so may be cached."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._kernels import Stencil, kernels_for
+from . import checks
+from .members import Members
+from .tracing import raw, untracked, value_range
+
+MAX_NODES = 2**30
+MAX_ENTRIES = 2**30
+
+
+class Ordering(NamedTuple):
+    """The nodes renumbered for locality: `order[i]` becomes i. `depth` is in the caller's numbering."""
+
+    order: Tensor
+    depth: Tensor
+    stencil: Stencil
+
+
+class Topology:
+    """The distinct pairs of a checked edge list. See `Layout` for `ends`, `pair_of`, `share` and `repeats`."""
+
+    def __init__(self, edge_index: Tensor, num_nodes: int, batch: Tensor | None, directed: bool) -> None:
+        self.num_nodes, self.batch, self.directed = num_nodes, batch, directed
+        self.kernels = kernels_for(edge_index)
+        with untracked():
+            self.ends, self.pair_of, self.share, self.repeats = self.kernels.merge(edge_index, num_nodes, directed)
+        self.num_pairs = self.ends.shape[1]
+        self.has_loops = len(self.pair_of) > 0 and value_range(self.pair_of)[1] >= self.num_pairs
+
+    @classmethod
+    def checked(cls, edge_index: Tensor, num_nodes: int | None, batch: Tensor | None, directed: bool) -> "Topology":
+        with untracked():
+            edges = raw(edge_index).long()
+            if edges.dim() != 2 or len(edges) != 2:
+                raise ValueError(f"edge_index must have shape (2, m), got {tuple(edges.shape)}")
+            if edges.shape[1] > MAX_ENTRIES:
+                raise ValueError(f"edge_index has {edges.shape[1]} entries; the limit is {MAX_ENTRIES}")
+            if num_nodes is None:
+                num_nodes = batch.numel() if batch is not None else int(edges.max()) + 1 if edges.numel() else 0
+                num_nodes = min(max(num_nodes, 0), MAX_NODES)
+            if (num_nodes := checks.integer("num_nodes", num_nodes, 0)) > MAX_NODES:
+                raise ValueError(f"num_nodes is {num_nodes}; the limit is {MAX_NODES}")
+            try:
+                checks.in_range("edge_index", edges, 0, num_nodes - 1)
+            except ValueError as error:
+                raise ValueError(f"node index out of range: {error}") from None
+            if batch is not None:
+                batch = raw(batch).to(torch.int64, copy=True)
+                _check_batch(batch, edges, num_nodes)
+            return cls(edges, num_nodes, batch, directed)
+
+    @cached_property
+    @untracked()
+    def members(self) -> Members:
+        if self.batch is None:
+            return Members(self.pair_of.new_zeros(self.num_nodes), 1)
+        return Members(self.batch, int(self.batch.max()) + 1 if self.num_nodes else 0)
+
+    @cached_property
+    @untracked()
+    def long_ends(self) -> tuple[Tensor, Tensor]:
+        """`ends` as the int64 rows that torch's scatters want."""
+        return self.ends[0].long(), self.ends[1].long()
+
+    @cached_property
+    @untracked()
+    def stencil(self) -> Stencil:
+        return self.kernels.compress(self.ends, self.num_nodes, not self.directed)
+
+    @cached_property
+    @untracked()
+    def ordering(self) -> Ordering:
+        order, depth = self.kernels.breadth_first(self.stencil)
+        return Ordering(order, depth, self.kernels.renumber(self.stencil, order))
+
+
+def _check_batch(batch: Tensor, edges: Tensor, num_nodes: int) -> None:
+    if batch.shape != (num_nodes,):
+        raise ValueError(f"batch must have shape ({num_nodes},), one graph id per node; got {tuple(batch.shape)}")
+    checks.in_range("batch", batch, 0, max(num_nodes, 2**20))
+    crossing = batch.index_select(0, edges[0]) != batch.index_select(0, edges[1])
+    if crossing.any():
+        i, j = edges[:, crossing.nonzero()[0, 0]].tolist()
+        raise ValueError(f"edge_index has the edge ({i}, {j}) across batch members {batch[i]} and {batch[j]}")

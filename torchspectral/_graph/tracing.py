@@ -1,0 +1,53 @@
+"""Stepping outside autograd, `torch.func` and `torch.compile`, for work on indices and raw memory."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@contextmanager
+def untracked() -> Iterator[None]:
+    """Make ordinary tensors, which kernels can read and which may be cached beyond the current transform."""
+    with torch._C._DisableFuncTorch(), torch.inference_mode(False), torch.no_grad():
+        yield
+
+
+def raw(tensor: Tensor) -> Tensor:
+    """The values behind a tensor; under `vmap`, those of all samples. Use it inside `untracked`."""
+    return torch.func.debug_unwrap(tensor).detach()
+
+
+def is_tracked(tensor: Tensor) -> bool:
+    """Whether any kind of derivative, or `vmap`, may pass through the tensor."""
+    return (
+        (tensor.requires_grad and torch.is_grad_enabled())
+        or torch.func.debug_unwrap(tensor) is not tensor
+        or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    )
+
+
+def value_range(tensor: Tensor) -> tuple[float, float]:
+    """The least and the greatest entry of a non-empty tensor; both are NaN if any entry is."""
+    with torch._C._DisableFuncTorch():
+        low, high = raw(tensor).aminmax()
+        return low.item(), high.item()
+
+
+def eager(function: Callable[P, R]) -> Callable[P, R]:
+    """Run outside `torch.compile` and autocast. Importing the compiler takes a second, so that is left to its users."""
+    disabled = torch._disable_dynamo(function)
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        with torch._C._DisableAutocast():
+            return (disabled if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
+
+    return run

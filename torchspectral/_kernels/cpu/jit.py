@@ -1,0 +1,136 @@
+"""Compilation, caching and threading of numba kernels."""
+
+import ctypes
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+Array = np.ndarray
+_MIN_WORK_PER_THREAD = 30_000
+
+# Kernels run on torch's own OpenMP team. Its threads spin for milliseconds after every torch operation,
+# and a second pool that competes with them runs three times slower. Runtimes without this entry point
+# (Windows) get one thread.
+_FORK = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+binding.add_symbol("torchspectral_fork", ctypes.cast(_FORK, ctypes.c_void_p).value or 1)
+
+# numba notices edits only in a kernel's own file, so the files that all kernels share go in its cache key.
+_SHARED = zlib.crc32(b"".join(Path(__file__).with_name(f).read_bytes() for f in ("jit.py", "lanes.py")))
+# Kernels never allocate, so they can do without reference counts, which threads would fight over.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and cache on disk if any cache folder is writable."""
+    function.__qualname__ += f"_{_SHARED:x}"
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels of the same file call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def threads_for(work: int) -> int:
+    """How many threads repay their start for about `work` multiply-adds."""
+    return max(1, min(torch.get_num_threads(), work // _MIN_WORK_PER_THREAD)) if _FORK else 1
+
+
+def threaded(function: Callable[..., None]) -> Any:
+    """Turn `function(part, parts, args)` into `run(parts, args)`, which runs the parts side by side.
+
+    Only kernels can call the result. The function must not raise, and `args` is a tuple.
+    """
+    body = helper(function)
+
+    @intrinsic
+    def run(typing: Any, parts: Any, args: Any) -> Any:
+        body_type = typing.resolve_value_type(body)
+        signature = body_type.get_call_type(typing, (types.intp, types.intp, args), {})
+
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+            compiled = body.overloads[signature.args]
+            context.add_linking_libs([compiled.library])
+            _emit_fork(context, builder, compiled.fndesc, signature, *values)
+
+        return types.void(types.intp, args), generate
+
+    return run
+
+
+def _emit_fork(context: Any, builder: Any, body: Any, signature: Any, parts: Any, args: Any) -> None:
+    """Emit a worker that draws part numbers until none is left, and start it on `parts` threads."""
+    word, pointer = ir.IntType(32), cgutils.voidptr_t
+    job = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, [parts.type(0), parts, args]))
+
+    worker_type = ir.FunctionType(ir.VoidType(), [pointer])
+    worker = ir.Function(builder.module, worker_type, builder.module.get_unique_name("worker"))
+    worker.linkage = "internal"
+    entry, draw, work, done = (worker.append_basic_block() for _ in range(4))
+    inner = ir.IRBuilder(entry)
+    shared = inner.bitcast(worker.args[0], job.type)
+    ticket, count, payload = (cgutils.gep_inbounds(inner, shared, 0, field) for field in range(3))
+    inner.branch(draw)
+    inner.position_at_end(draw)
+    part = inner.atomic_rmw("add", ticket, parts.type(1), "monotonic")
+    inner.cbranch(inner.icmp_signed("<", part, inner.load(count)), work, done)
+    inner.position_at_end(work)
+    context.call_internal_no_propagate(inner, body, signature, [part, inner.load(count), inner.load(payload)])
+    inner.branch(draw)
+    inner.position_at_end(done)
+    inner.ret_void()
+
+    fork_type = ir.FunctionType(ir.VoidType(), [worker.type, pointer, word, word])
+    fork = cgutils.get_or_insert_function(builder.module, fork_type, "torchspectral_fork")
+    data = builder.bitcast(job, pointer)
+    with builder.if_else(builder.icmp_signed(">", parts, parts.type(1))) as (many, one):
+        with many:
+            builder.call(fork, [worker, data, builder.trunc(parts, word), word(0)])
+        with one:
+            builder.call(worker, [data])
+
+
+@helper
+def even_span(size: int, part: int, parts: int) -> tuple[int, int]:
+    return size * part // parts, size * (part + 1) // parts
+
+
+@helper
+def _row_at(starts: Array, low: int, high: int, cost: int) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        if starts[middle] + 3 * middle < cost:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@helper
+def row_span(starts: Array, low: int, high: int, part: int, parts: int) -> tuple[int, int]:
+    """One part of the rows `low:high`, balanced by slots; a row's own upkeep counts as three."""
+    base = starts[low] + 3 * low
+    first, last = even_span(starts[high] + 3 * high - base, part, parts)
+    return _row_at(starts, low, high, base + first), _row_at(starts, low, high, base + last)
+
+
+def array(tensor: torch.Tensor) -> Array:
+    """The tensor's memory as a contiguous array; a strided tensor is copied."""
+    return tensor.contiguous().numpy(force=True)
+
+
+def indices(tensor: torch.Tensor) -> Array:
+    """An int32 tensor as unsigned, which spares numba its test for negative indices."""
+    return array(tensor).view(np.uint32)

@@ -1,0 +1,186 @@
+"""Sparse products over blocks of columns. `portable` states what each function computes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..stencil import Stencil
+from .jit import Array, array, even_span, indices, kernel, row_span, threaded, threads_for
+from .lanes import Tile, fma, load, minus, padded_width, prefetch, store, tile_for, times, total, zeros
+
+_CACHE_LINE = 64
+_LOOKAHEAD = np.uint64(24)
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    if like.shape[0] < 4096:
+        return like.new_empty(shape)
+    # NumPy asks for huge pages and torch does not: fewer page faults, and faster random access.
+    size = int(np.prod(shape)) * like.element_size()
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    offset = -raw.ctypes.data % _CACHE_LINE
+    return torch.from_numpy(raw[offset : offset + size].view(f"f{like.element_size()}").reshape(shape))
+
+
+def padded(block: Tensor) -> Array:
+    missing = padded_width(block.shape[1]) - block.shape[1]
+    return array(torch.nn.functional.pad(block, (0, missing)) if missing else block)
+
+
+@threaded
+def _step_rows(part: int, parts: int, args: tuple) -> None:
+    starts, neighbours, values, diagonal, out, x, source, factors, scale, offset, carry, tile = args
+    first, last = row_span(starts, 0, len(x), part, parts)
+    # Meshes have few, nearby neighbours, which the hardware fetches unasked.
+    scattered, final = x.size > 200_000 and len(values) > 6 * len(x), np.uint64(len(values) - 1)
+    for i in range(first, last):
+        for column in range(0, x.shape[1], len(tile)):
+            own = load(x, i, column, tile)
+            flow = times(diagonal[np.uint64(i)], own)
+            for slot in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                if scattered:
+                    prefetch(x, neighbours[min(slot + _LOOKAHEAD, final)], column, tile)
+                flow = fma(values[slot], minus(own, load(x, neighbours[slot], column, tile)), flow)
+            result = fma(scale, flow, times(offset, own))
+            if len(factors):
+                result = fma(load(factors, 0, column, tile), load(source, i, column, tile), result)
+            if carry:
+                result = fma(carry, load(out, i, column, tile), result)
+            store(out, i, column, result)
+
+
+@kernel
+def _recur(
+    threads: int,
+    starts: Array,
+    neighbours: Array,
+    values: Array,
+    diagonal: Array,
+    out: Array,
+    x: Array,
+    source: Array,
+    factors: Array,
+    scalars: Array,
+    tile: Tile,
+) -> None:
+    for k in range(len(scalars)):
+        terms = (factors[k : k + 1], scalars[k, 0], scalars[k, 1], scalars[k, 2], tile)
+        _step_rows(threads, (starts, neighbours, values, diagonal, out, x, source) + terms)
+        out, x = x, out
+
+
+def recur(
+    stencil: Stencil,
+    values: Tensor,
+    diagonal: Tensor,
+    previous: Tensor,
+    current: Tensor,
+    scalars: Array,
+    source: Tensor | None = None,
+    factors: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    out, x = array(previous), array(current)
+    work = (values.shape[0] + 3 * len(x)) * max(x.shape[1], 8)
+    matrix = indices(stencil.starts), indices(stencil.neighbours), array(values), array(diagonal)
+    terms = (x, x[:0]) if source is None or factors is None else (array(source), array(factors))
+    # Returning to Python every tenth of a second or so lets Ctrl-C through.
+    stride = 2 * max(1, 200_000_000 // (work + 1))
+    for k in range(0, len(scalars), stride):
+        steps = terms[1][k : k + stride], np.ascontiguousarray(scalars[k : k + stride], x.dtype)
+        _recur(threads_for(work), *matrix, out, x, terms[0], *steps, tile_for(x.shape[1]))
+    return (current, previous) if len(scalars) % 2 else (previous, current)
+
+
+@threaded
+def _edge_form_part(part: int, parts: int, args: tuple) -> None:
+    ends, y, x, out, tile = args
+    first, last = even_span(len(out), part, parts)
+    for edge in range(np.uint64(first), np.uint64(last)):
+        i, j = ends[0, edge], ends[1, edge]
+        products = zeros(x, tile)
+        for column in range(0, x.shape[1], len(tile)):
+            rise = minus(load(x, i, column, tile), load(x, j, column, tile))
+            products = fma(rise, minus(load(y, i, column, tile), load(y, j, column, tile)), products)
+        out[edge] = total(products)
+
+
+@kernel
+def _edge_form(threads: int, args: tuple) -> None:
+    _edge_form_part(threads, args)
+
+
+def edge_form(ends: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    out, right = x.new_empty(ends.shape[1]), padded(x)
+    args = indices(ends), right if y is x else padded(y), right, array(out), tile_for(right.shape[1])
+    _edge_form(threads_for(out.shape[0] * max(right.shape[1], 8)), args)
+    return out
+
+
+@threaded
+def _column_dots_part(part: int, parts: int, args: tuple) -> None:
+    mass, y, x, partial, sums, tile = args
+    first, last = even_span(len(x), part, parts)
+    # Short runs in the working precision, added up in float64.
+    for start in range(first, last, 256):
+        for column in range(0, x.shape[1], len(tile)):
+            products = zeros(x, tile)
+            for i in range(start, min(start + 256, last)):
+                products = fma(times(mass[i], load(y, i, column, tile)), load(x, i, column, tile), products)
+            store(partial, part, column, products)
+        for column in range(x.shape[1]):
+            sums[part, column] += partial[part, column]
+
+
+@kernel
+def _column_dots(threads: int, args: tuple) -> None:
+    _column_dots_part(threads, args)
+
+
+def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    right, threads = array(x), threads_for(x.numel())
+    sums = np.zeros((threads, x.shape[1]))
+    _column_dots(threads, (array(mass), array(y), right, sums.astype(right.dtype), sums, tile_for(x.shape[1])))
+    return torch.from_numpy(sums.sum(0))
+
+
+@threaded
+def _group_sums_part(part: int, parts: int, args: tuple) -> None:
+    labels, share, x, partial, sums, tile = args
+    start, last = even_span(len(x), part, parts)
+    while start < last:
+        stop = start + 1
+        while stop < min(start + 256, last) and labels[stop] == labels[start]:
+            stop += 1
+        for column in range(0, x.shape[1], len(tile)):
+            run = zeros(x, tile)
+            for i in range(start, stop):
+                run = fma(share[i], load(x, i, column, tile), run)
+            store(partial, part, column, run)
+        for column in range(x.shape[1]):
+            sums[part, labels[start], column] += partial[part, column]
+        start = stop
+
+
+@threaded
+def _subtract_part(part: int, parts: int, args: tuple) -> None:
+    labels, means, x, tile = args
+    first, last = even_span(len(x), part, parts)
+    for i in range(first, last):
+        for column in range(0, x.shape[1], len(tile)):
+            store(x, i, column, minus(load(x, i, column, tile), load(means, labels[i], column, tile)))
+
+
+@kernel
+def _center(threads: int, labels: Array, share: Array, x: Array, work: Array, sums: Array, tile: Tile) -> None:
+    _group_sums_part(len(sums), (labels, share, x, work, sums, tile))
+    for group in range(sums.shape[1]):
+        for column in range(x.shape[1]):
+            work[group, column] = sums[:, group, column].sum()
+    _subtract_part(threads, (labels, work, x, tile))
+
+
+def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
+    block, threads = array(x), threads_for(x.numel())
+    sums = np.zeros((threads if count * threads < len(block) else 1, count, block.shape[1]))
+    work = np.empty((max(count, threads), block.shape[1]), block.dtype)
+    _center(threads, array(labels), array(share), block, work, sums, tile_for(block.shape[1]))

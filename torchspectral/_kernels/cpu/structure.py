@@ -1,0 +1,182 @@
+"""Kernels on a graph's structure. `portable` states what each function computes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..stencil import Layout, Stencil
+from .jit import Array, array, helper, indices, kernel
+
+
+def _int32(*shape: int) -> Array:
+    return np.empty(shape, np.uint32)
+
+
+def _tensor(values: Array) -> Tensor:
+    return torch.from_numpy(values.view(np.int32))
+
+
+@helper
+def _running_total(counts: Array) -> None:
+    for i in range(1, len(counts)):
+        counts[i] += counts[i - 1]
+
+
+@helper
+def _sort_by(keys: Array, order: Array, out: Array, cursor: Array) -> None:
+    """A stable counting sort of `order` by `keys[order]`."""
+    for i in range(len(cursor)):
+        cursor[i] = 0
+    for key in keys:
+        cursor[key + 1] += 1
+    _running_total(cursor)
+    for entry in order:
+        out[cursor[keys[entry]]] = entry
+        cursor[keys[entry]] += 1
+
+
+@kernel
+def _merge(listed: Array, directed: bool, work: Array, cursor: Array, pair_of: Array, facts: Array) -> int:
+    """Leaves the pairs in `work[4:6]`, and each entry's share and repeats in `facts`."""
+    low, high, order, spare = work[0], work[1], work[2], work[3]
+    count, loops = len(order), False
+    for entry in range(count):
+        i, j = listed[0, entry], listed[1, entry]
+        low[entry], high[entry] = (i, j) if directed or i < j else (j, i)
+        order[entry] = entry
+    _sort_by(high, order, spare, cursor)
+    _sort_by(low, spare, order, cursor)
+    pairs = start = 0
+    while start < count:
+        i, j = low[order[start]], high[order[start]]
+        stop, forward = start, 0
+        while stop < count and low[order[stop]] == i and high[order[stop]] == j:
+            forward += listed[0, order[stop]] == i
+            stop += 1
+        backward = stop - start - forward
+        for position in range(start, stop):
+            entry = order[position]
+            pair_of[entry] = pairs if i != j else -1 - np.int64(i)
+            facts[0, entry] = 0.5 if forward and backward else 1.0
+            facts[1, entry] = forward if listed[0, entry] == i else backward
+        work[4, pairs], work[5, pairs] = i, j
+        pairs += i != j
+        loops |= i == j
+        start = stop
+    for entry in range(count if loops else 0):
+        if pair_of[entry] < 0:
+            pair_of[entry] = pairs - 1 - pair_of[entry]
+    return pairs
+
+
+def merge(edge_index: Tensor, num_nodes: int, directed: bool) -> Layout:
+    count = edge_index.shape[1]
+    work, pair_of, facts = _int32(6, count), np.empty(count, np.int64), np.empty((2, count), np.float32)
+    pairs = _merge(array(edge_index), directed, work, _int32(num_nodes + 1), pair_of, facts)
+    return Layout(_tensor(work[4:, :pairs].copy()), *map(torch.from_numpy, (pair_of, *facts)))
+
+
+@kernel
+def _compress(ends: Array, sides: int, starts: Array, neighbours: Array, edges: Array) -> None:
+    # Counts go two places ahead, so that the cursors finish as the row starts.
+    for side in range(sides):
+        for node in ends[side]:
+            starts[node + 2] += 1
+    _running_total(starts)
+    for edge in range(ends.shape[1]):
+        for side in range(sides):
+            cursor = np.uint64(ends[side, edge] + 1)
+            slot = starts[cursor]
+            neighbours[slot], edges[slot] = ends[1 - side, edge], edge
+            starts[cursor] += 1
+
+
+def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
+    sides = 1 + both_ways
+    starts, slots = np.zeros(num_nodes + 2, np.uint32), _int32(2, sides * ends.shape[1])
+    _compress(indices(ends), sides, starts, slots[0], slots[1])
+    return Stencil(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]))
+
+
+@helper
+def _root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@kernel
+def _label_components(ends: Array, weight: Array, parent: Array, labels: Array) -> int:
+    for edge in range(len(weight)):
+        if weight[edge] > 0:
+            a, b = _root(parent, ends[0, edge]), _root(parent, ends[1, edge])
+            parent[max(a, b)] = min(a, b)
+    count = 0
+    for node in range(len(labels)):
+        labels[node] = count if parent[node] == node else labels[parent[node]]
+        count += parent[node] == node
+    return count
+
+
+def label_components(ends: Tensor, weight: Tensor, num_nodes: int) -> tuple[Tensor, int]:
+    labels = np.empty(num_nodes, np.int64)
+    count = _label_components(indices(ends), array(weight.double()), np.arange(num_nodes, dtype=np.uint32), labels)
+    return torch.from_numpy(labels), count
+
+
+@kernel
+def _breadth_first(starts: Array, neighbours: Array, order: Array, depth: Array) -> None:
+    head = tail = 0
+    for seed in range(len(order)):
+        if depth[seed] >= 0:
+            continue
+        depth[seed], order[tail] = 0, seed
+        tail += 1
+        while head < tail:
+            node = order[head]
+            head += 1
+            for slot in range(starts[node], starts[node + 1]):
+                other = neighbours[slot]
+                if depth[other] < 0:
+                    depth[other], order[tail] = depth[node] + 1, other
+                    tail += 1
+
+
+def breadth_first(stencil: Stencil) -> tuple[Tensor, Tensor]:
+    order, depth = np.empty(stencil.num_nodes, np.int64), np.full(stencil.num_nodes, -1, np.int32)
+    _breadth_first(indices(stencil.starts), indices(stencil.neighbours), order, depth)
+    return torch.from_numpy(order), torch.from_numpy(depth)
+
+
+@kernel
+def _renumber(old: tuple, order: Array, position: Array, new: tuple) -> None:
+    (starts, neighbours, edges), (new_starts, new_neighbours, new_edges) = old, new
+    for row in range(len(order)):
+        position[order[row]] = row
+    cursor = new_starts[0] = 0
+    for row in range(len(order)):
+        for slot in range(starts[order[row]], starts[order[row] + 1]):
+            new_neighbours[cursor], new_edges[cursor] = position[neighbours[slot]], edges[slot]
+            cursor += 1
+        new_starts[row + 1] = cursor
+
+
+def renumber(stencil: Stencil, order: Tensor) -> Stencil:
+    old = indices(stencil.starts), indices(stencil.neighbours), indices(stencil.edges)
+    new = tuple(map(np.empty_like, old))
+    _renumber(old, array(order), _int32(stencil.num_nodes), new)
+    return Stencil(*map(_tensor, new))
+
+
+@kernel
+def _fill_slots(starts: Array, edges: Array, weight: Array, row_scale: Array, out: Array) -> None:
+    for row in range(len(row_scale)):
+        for slot in range(starts[row], starts[row + 1]):
+            out[slot] = weight[edges[slot]] * row_scale[row]
+
+
+def fill_slots(stencil: Stencil, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
+    out = torch.empty(stencil.edges.shape, dtype=dtype, device="cpu")
+    _fill_slots(indices(stencil.starts), indices(stencil.edges), array(weight), array(row_scale), array(out))
+    return out

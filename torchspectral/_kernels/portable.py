@@ -1,0 +1,186 @@
+"""The back end for every device, in torch. Its docstrings define the interface of both back ends.
+
+Kernels know nothing of autograd: call them with grad mode off, or on detached tensors.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .stencil import Layout, Stencil
+
+_CHUNK_ELEMENTS = 1 << 22
+
+
+def padded_width(columns: int) -> int:
+    """The number of columns to which blocks are padded for `recur` and `column_dots`."""
+    return columns
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    """An uninitialized work buffer."""
+    return like.new_empty(shape)
+
+
+def _chunks(count: int, columns: int) -> list[slice]:
+    size = max(1, _CHUNK_ELEMENTS // max(columns, 1))
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def _rises(x: Tensor, tails: Tensor, heads: Tensor) -> Tensor:
+    return x.index_select(0, tails).sub_(x.index_select(0, heads))
+
+
+def recur(
+    stencil: Stencil,
+    values: Tensor,
+    diagonal: Tensor,
+    previous: Tensor,
+    current: Tensor,
+    scalars: np.ndarray,
+    source: Tensor | None = None,
+    factors: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Run a three-term recurrence in the two contiguous buffers, and return `(previous, current)`.
+
+    With `(a, b, c) = scalars[k]`, step k makes `a A current + b current + c previous + factors[k] source`,
+    where `(A x)_i = diagonal_i x_i + Σ_slots value (x_i − x_neighbour)`. If c is 0, `previous` is not read.
+    Differences keep the small products of smooth vectors accurate.
+    """
+    for k, (scale, offset, carry) in enumerate(scalars.tolist()):
+        previous.mul_(carry) if carry else previous.zero_()
+        for part in _chunks(len(values), current.shape[1]):
+            flow = _rises(current, stencil.rows[part], stencil.neighbours[part]).mul_(scale * values[part, None])
+            previous.index_add_(0, stencil.rows[part].long(), flow)
+        previous.addcmul_(diagonal[:, None], current, value=scale).add_(current, alpha=offset)
+        if source is not None and factors is not None:
+            previous.addcmul_(factors[k], source)
+        previous, current = current, previous
+    return previous, current
+
+
+def edge_form(ends: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """`Σ_c (y_ic − y_jc)(x_ic − x_jc)` for each column `(i, j)` of `ends`."""
+    out = x.new_empty(ends.shape[1])
+    for part in _chunks(len(out), x.shape[1]):
+        out[part] = _rises(y, *ends[:, part]).mul_(_rises(x, *ends[:, part])).sum(1)
+    return out
+
+
+def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """`Σ_i mass_i y_ic x_ic` for each column, in float64."""
+    return (mass[:, None] * y).mul_(x).sum(0, dtype=torch.float64)
+
+
+def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
+    """Subtract from contiguous x, in place, its mean on each group of rows; `share` sums to 1 on a group."""
+    sums = x.new_zeros(count, x.shape[1], dtype=torch.float64).index_add_(0, labels, (share[:, None] * x).double())
+    x.sub_(sums.to(x.dtype)[labels])
+
+
+def merge(edge_index: Tensor, num_nodes: int, directed: bool) -> Layout:
+    """Find the distinct pairs of an int64 edge list."""
+    tails, heads = edge_index
+    low, high = (tails, heads) if directed else (tails.minimum(heads), tails.maximum(heads))
+    loop, square = low == high, num_nodes * num_nodes
+    keys, pair_of = torch.where(loop, square + low, low * num_nodes + high).unique(return_inverse=True)
+    way = 2 * pair_of + (tails != low)
+    counts = way.bincount(minlength=2 * len(keys))
+    keys = keys[keys < square]
+    ends = torch.stack([keys // max(num_nodes, 1), keys % max(num_nodes, 1)]).int()
+    share = torch.where(counts[way ^ 1] > 0, 0.5, 1.0).float()
+    return Layout(ends, torch.where(loop, len(keys) + low, pair_of), share, counts[way].float())
+
+
+def _stencil(rows: Tensor, neighbours: Tensor, edges: Tensor, num_nodes: int) -> Stencil:
+    rows, order = rows.sort(stable=True)
+    starts = torch.searchsorted(rows, torch.arange(num_nodes + 1, device=rows.device), out_int32=True)
+    return Stencil(starts, neighbours[order], edges[order])
+
+
+def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
+    """Give each edge a slot at its first end, and with `both_ways` at its second too."""
+    edges = torch.arange(ends.shape[1], dtype=torch.int32, device=ends.device)
+    if both_ways:
+        ends, edges = torch.cat([ends, ends.flip(0)], 1), edges.repeat(2)
+    return _stencil(ends[0], ends[1], edges, num_nodes)
+
+
+def label_components(ends: Tensor, weight: Tensor, num_nodes: int) -> tuple[Tensor, int]:
+    """Label the components along positive weights, in order of their first node, and count them."""
+    ends = ends[:, weight > 0].long()
+    root = torch.arange(num_nodes, device=ends.device)
+    while ends.shape[1]:
+        root.scatter_reduce_(0, ends.amax(0), ends.amin(0), "amin")
+        for _ in range(num_nodes.bit_length()):
+            root = root[root]
+        ends = root[ends]
+        ends = ends[:, ends[0] != ends[1]]
+    roots, labels = root.unique(return_inverse=True)
+    return labels, len(roots)
+
+
+def breadth_first(stencil: Stencil) -> tuple[Tensor, Tensor]:
+    """An order that keeps neighbours close in memory, and a depth that changes by at most 1 along an edge.
+
+    Both only serve speed. A search is sequential, so this back end keeps the order and gives depth 0.
+    """
+    order = torch.arange(stencil.num_nodes, device=stencil.starts.device)
+    return order, torch.zeros_like(order)
+
+
+def renumber(stencil: Stencil, order: Tensor) -> Stencil:
+    """The stencil in which node `order[i]` is called i."""
+    position = order.argsort().int()
+    return _stencil(position[stencil.rows], position[stencil.neighbours], stencil.edges, stencil.num_nodes)
+
+
+def fill_slots(stencil: Stencil, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
+    """For each slot, its edge's weight times its row's scale."""
+    return (weight[stencil.edges] * row_scale[stencil.rows]).to(dtype)
+
+
+def eigh(stacks: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """Decompose several stacks of small symmetric matrices."""
+    return [torch.linalg.eigh(stack) for stack in stacks]
+
+
+def _distance_blocks(points: Tensor, member: Tensor | None) -> Iterator[tuple[slice, int, Tensor]]:
+    """Yield `(rows, first column, squared distances)`; `inf` from a point to itself and to other members."""
+    n = len(points)
+    points = points - points.mean(0)
+    squares, ones = points.square().sum(1, keepdim=True), points.new_ones(n, 1)
+    left, right = torch.cat([-2 * points, squares, ones], 1), torch.cat([points, ones, squares], 1)
+    for rows in _chunks(n, max(n // 4 if member is None else int(member.bincount().max()), 8192)):
+        low, high = 0, n
+        if member is not None:
+            low, high = torch.searchsorted(member, torch.stack([member[rows][0], member[rows][-1] + 1])).tolist()
+        distances = left[rows] @ right[low:high].T
+        distances.diagonal(rows.start - low).fill_(torch.inf)
+        if member is not None:
+            distances.masked_fill_(member[rows, None] != member[low:high], torch.inf)
+        yield rows, low, distances
+
+
+def nearest(points: Tensor, k: int, member: Tensor | None) -> Tensor:
+    """The `k < n` nearest other rows of each float64 row, nearest first; −1 where its member runs out.
+
+    `member` is sorted.
+    """
+    found = torch.full((len(points), k), -1, device=points.device)
+    for rows, low, distances in _distance_blocks(points, member):
+        best = distances.topk(min(k, distances.shape[1]), largest=False)
+        found[rows, : distances.shape[1]] = torch.where(best.values.isfinite(), best.indices + low, -1)
+    return found
+
+
+def within(points: Tensor, radius: float, member: Tensor | None) -> Tensor:
+    """`(2, m)` pairs `i < j` of one member: all within `radius`, and perhaps some a rounding error beyond."""
+    slack = 1e-13 * (points - points.mean(0)).square().sum(1).max()
+    pairs = []
+    for rows, low, distances in _distance_blocks(points, member):
+        i, j = (distances < radius**2 * (1 + 1e-12) + slack).triu(rows.start - low + 1).nonzero().T
+        pairs.append(torch.stack([i + rows.start, j + low]))
+    return torch.cat(pairs, 1)

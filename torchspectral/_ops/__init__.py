@@ -1,0 +1,1 @@
+"""The public functions, in plain differentiable torch on top of the primitives."""

@@ -1,0 +1,123 @@
+"""Eigenpairs of Laplacians."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._autograd.components import label_components
+from .._autograd.eigen import eigen
+from .._graph import Graph, GraphLike, Members, as_graph, checks
+from .._graph.tracing import eager, is_tracked, value_range
+from .._solvers.eigen import EigenProblem
+from .._solvers.ties import tie_width
+from .normalize import Norm, normalize, require_undirected
+
+_MAX_VECTOR_ENTRIES = 2**31
+
+
+@eager
+def eigenpairs(
+    g: GraphLike,
+    k: int,
+    norm: Norm = "sym",
+    *,
+    skip_null: bool = False,
+    init: Any = None,
+    tol: float | None = None,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+) -> tuple[Tensor, Tensor]:
+    """The k smallest eigenvalues of `laplacian(g, norm, tau=tau, mass=mass)`, ascending, and their vectors.
+
+    Vectors are orthonormal for `"none"` and `"sym"`; in the inner product of D for `"rw"`, of `D⁻¹` for
+    `"col"`, and of M with `mass`. Null vectors are exact: the constant one, then contrasts between
+    components, largest first. Differentiable in the weights, `tau` and `mass`. At a repeated eigenvalue,
+    gradients are exact for losses of the eigenspace or symmetric in its eigenvalues, and finite otherwise.
+
+    Args:
+        skip_null: leave out every zero eigenvalue.
+        init: `(n, k)` vectors of a similar graph, as a warm start. Signs follow them; otherwise each vector's
+            largest entry is positive.
+        tol: bounds each residual `‖L v − λ v‖` relative to the largest eigenvalue asked for, down to
+            rounding. The default is 1e-3, or 1e-10 in float64.
+
+    Returns:
+        Values `(k,)` and vectors `(n, k)`. A batch has values `(B, k)`, and pads small graphs with zeros.
+
+    >>> values, vectors = ts.eigenpairs(ts.graphs.path(3), 2, "none")
+    >>> values
+    tensor([0., 1.])
+    """
+    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
+    if g.batch is None and k > g.num_nodes:
+        raise ValueError(f"k is too large: {k} pairs were asked of a graph with {g.num_nodes} nodes")
+    matrix, vectors = decompose(g, k, norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)
+    if g.batch is None and skip_null and value_range(vectors[:, -1]) == (0, 0):
+        raise ValueError(f"k is too large: the graph has fewer than {k} nonzero eigenvalues")
+    return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype))
+
+
+def decompose(
+    g: Graph,
+    k: int,
+    norm: Norm,
+    *,
+    drop: int = 0,
+    skip_null: bool = False,
+    init: Any = None,
+    tol: float | None = None,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+    dtype: torch.dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The k pairs after the first `drop`, zero-padded, as the `(B, k, k)` matrix of `eigen` and `(n, k)`.
+
+    Accuracy suits `dtype`, by default the graph's.
+    """
+    if max(g.num_nodes, g._topology.members.count * k) * k > _MAX_VECTOR_ENTRIES:
+        raise ValueError(f"k is too large: {k} vectors on {g.num_nodes} nodes are over the limit of 2**31 entries")
+    dtype = torch.promote_types(dtype or g.dtype, torch.float32)
+    default_tol = 1e-10 if dtype == torch.float64 else 1e-3
+    tol = default_tol if tol is None else float(checks.scalar("tol", tol, torch.device("cpu"), 0, 1, strict=True))
+    parts = normalize(g, norm, tau, mass)
+    topology, weight, working = parts.topology, parts.weight, parts.working_dtype(dtype)
+    start = None
+    if init is not None:
+        init = g._rows("init", init).detach()
+        if init.shape[1] != k:
+            raise ValueError(f"init must have {k} columns, one per vector; got {init.shape[1]}")
+        checks.in_range("init", init)
+        init = init.to(working)
+        start = torch.nn.functional.pad(parts.scale(init, parts.power - 1).detach(), (drop, 0))
+    if not g.num_nodes:
+        return weight.new_zeros(topology.members.count, k, k), weight.new_zeros(0, k)
+    if skip_null and is_tracked(weight) and len(weight) and value_range(weight)[0] == 0:
+        # Joining two components changes which pairs are skipped, so such an edge gets no derivative.
+        labels = label_components(topology, weight)
+        if parts.shift is None or value_range(parts.shift)[1] == 0:
+            tails, heads = g.edge_index.long()
+            g = g.with_weight(g._listed_weight() * (labels[tails] == labels[heads]))
+            parts = normalize(g, norm, tau, mass)
+
+    shift = weight.new_zeros(g.num_nodes) if parts.shift is None else parts.shift
+    mass = weight.new_ones(g.num_nodes) if parts.mass is None else parts.mass
+    problem = EigenProblem(topology, k + drop, bool(skip_null), tol, tie_width(dtype), working, is_tracked(shift))
+    matrix, vectors = eigen(problem, parts.weight, shift, mass, start)
+    matrix, vectors = matrix[:, drop:, drop:], vectors[:, drop:]
+    members, result = topology.members, parts.scale(vectors, 1 - parts.power)
+    signs = _signs(members, result.detach(), max(default_tol, 1e-7))
+    if start is not None:
+        agreement = members.sum(parts.scale(vectors, 1).detach() * start[:, drop:])
+        signs = torch.where(agreement == 0, signs, agreement.sign())
+    return matrix * signs[:, :, None] * signs[:, None, :], result * members.spread(signs)
+
+
+def _signs(members: Members, vectors: Tensor, near: float) -> Tensor:
+    """±1 that make each member's largest entry positive; entries within `near` of it go by lowest index."""
+    size = vectors.abs()
+    peak = size >= members.spread(members.max(size) * (1 - near))
+    # A countdown marks the first peak, and its lowest bit carries the sign.
+    countdown = torch.arange(2 * len(size) - 1, 0, -2, dtype=torch.int32, device=size.device)[:, None]
+    marks = peak * (countdown - (vectors < 0).int())
+    return (members.max(marks) % 2 * 2 - 1).to(vectors.dtype)

@@ -1,0 +1,107 @@
+"""Embeddings made of eigenvectors."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._autograd.components import label_components
+from .._graph import Graph, GraphLike, as_graph, checks
+from .._graph.tracing import eager, is_tracked
+from .eigen import decompose
+from .normalize import Norm, degree_of, require_undirected
+from .structure import density_normalize
+
+
+@eager
+def spectral_embedding(
+    g: GraphLike,
+    k: int,
+    norm: Norm = "rw",
+    *,
+    skip_null: bool = False,
+    init: Any = None,
+    tol: float | None = None,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+) -> Tensor:
+    """Laplacian eigenmaps: the k eigenvectors after the first, `(n, k)`, zero-padded where there are fewer.
+
+    The keywords are those of `eigenpairs`. On a disconnected graph the leading columns tell components
+    apart; `skip_null=True` starts after all of those.
+
+    >>> ts.spectral_embedding(ts.graphs.path(2), 2)
+    tensor([[ 0.7071,  0.0000],
+            [-0.7071,  0.0000]])
+    """
+    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
+    # With a shift nothing is null, and the first vector is still the trivial one.
+    drop = int(not skip_null or bool(checks.scalar("tau", tau, g.device, 0) > 0))
+    vectors = decompose(g, k, norm, drop=drop, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)[1]
+    return g._per_node(vectors.to(g.dtype))
+
+
+@eager
+def diffusion_map(
+    g: GraphLike, k: int, t: checks.Scalar = 1, *, alpha: checks.Scalar = 0, tol: float | None = None
+) -> Tensor:
+    """Coifman and Lafon's diffusion map: `spectral_embedding(g, k)` times `√vol |1 − λ|^t`.
+
+    With all `n − 1` columns, distances are diffusion distances after t steps. `alpha` first applies
+    `density_normalize`. Differentiable in the weights, `t` and `alpha`; losses of distances are exact at
+    repeated eigenvalues too, unless k cuts an eigenspace.
+
+    >>> ts.diffusion_map(ts.graphs.path(2), 1)
+    tensor([[ 1.],
+            [-1.]])
+    """
+    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
+    t, dtype = checks.scalar("t", t, g.device, 0), g.dtype
+    if isinstance(alpha, Tensor) or alpha != 0:
+        g = density_normalize(g.to(torch.float64), alpha)
+    matrix, vectors = decompose(g, k, "rw", drop=1, tol=tol, dtype=dtype)
+    degree, members = degree_of(g), g._topology.members
+    volume = members.spread(members.sum(degree.where(degree > 0, 1.0)))
+    steps = _absolute_power(torch.eye(k, dtype=matrix.dtype, device=g.device) - matrix, t, 1e-14)
+    return _scaled_embedding(g, vectors, steps, volume).to(dtype)
+
+
+@eager
+def commute_embedding(g: GraphLike, k: int, *, tol: float | None = None) -> Tensor:
+    """The first k eigenvectors of L with `λ > 0`, times `√(vol / λ)`, where vol is that of the node's component.
+
+    With all of them, squared distances within a component are commute times. Differentiable in the weights;
+    losses of distances are exact at repeated eigenvalues too, unless k cuts an eigenspace.
+
+    >>> ts.commute_embedding(ts.graphs.path(2), 1)
+    tensor([[ 0.7071],
+            [-0.7071]])
+    """
+    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
+    labels, (tails, heads) = label_components(g._topology, g._merged_weight()[0]), g.edge_index.long()
+    matrix, vectors = decompose(g, k, "none", skip_null=True, tol=tol)
+    degree = degree_of(g.with_weight(g._listed_weight() * (labels[tails] == labels[heads])))
+    volume = torch.zeros_like(degree).scatter_add(0, labels, degree).gather(0, labels)
+    return _scaled_embedding(g, vectors, _absolute_power(matrix, -0.5, 0.0), volume.where(volume > 0, 1.0)).to(g.dtype)
+
+
+def _scaled_embedding(g: Graph, vectors: Tensor, matrix: Tensor, volume: Tensor) -> Tensor:
+    return g._per_node(g._topology.members.combine(vectors, matrix) * volume.sqrt().to(vectors.dtype)[:, None])
+
+
+def _absolute_power(matrix: Tensor, exponent: checks.Scalar, zero: float) -> Tensor:
+    """`|matrix|^exponent` of matrices that are diagonal in value. Entries up to `zero` count as 0.
+
+    Tied eigenvalues couple in their derivatives, and there a divided difference becomes a slope: the Taylor
+    terms in the coupling are zero in value and supply the first two derivatives.
+    """
+    base = matrix.diagonal(0, 1, 2)
+    present = base.abs() > zero
+    safe = base.where(present, 1.0)
+    power = safe.abs().pow(exponent) * (present | (exponent == 0))
+    if not is_tracked(matrix):
+        return power.diag_embed()
+    coupling, slope = matrix - base.diag_embed(), exponent * power / safe
+    bend = (exponent - 1) * slope / safe
+    first = coupling * (slope[:, :, None] + slope[:, None, :]) / 2
+    return power.diag_embed() + first + bend[:, :, None] * (coupling @ coupling) / 2

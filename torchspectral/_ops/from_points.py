@@ -1,0 +1,130 @@
+"""Graphs of point clouds, with Gaussian weights that are differentiable in the points and the bandwidth."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._autograd.apply import edge_form
+from .._graph import Graph, Topology, checks
+from .._graph.tracing import eager, raw, untracked
+from .._kernels import kernels_for
+
+MAX_FULL_PAIRS = 2**26
+
+
+class _Cloud:
+    """Checked points. Searches run on a detached float64 copy in which members are contiguous."""
+
+    def __init__(self, x: Any, batch: Any) -> None:
+        x = checks.tensor("x", x)
+        if x.dim() not in (2, 3) or not x.numel() or (x.dim() == 3 and batch is not None):
+            raise ValueError(f"x must be non-empty with shape (n, d), or (B, n, d) without batch; got {tuple(x.shape)}")
+        checks.in_range("x", x)
+        self.dtype = x.dtype if x.is_floating_point() else torch.get_default_dtype()
+        self.x, self.shape = x.flatten(0, -2).to(torch.promote_types(self.dtype, torch.float32)), tuple(x.shape[:-1])
+        self.size, self.kernels = len(self.x), kernels_for(x)
+        with untracked():
+            if raw(x).dim() != x.dim():
+                raise NotImplementedError("vmap cannot search for neighbours; pass x with shape (B, n, d) instead")
+            if x.dim() == 3:
+                batch = torch.arange(len(x), device=x.device).repeat_interleave(x.shape[1])
+            edgeless = Graph(torch.zeros(2, 0, dtype=torch.int64, device=x.device), None, self.size, batch=batch)
+            self.batch, self.members = edgeless.batch, edgeless._topology.members
+            member, self.order = self.members.of_node.sort(stable=True)
+            self.member, self.points = None if batch is None else member, raw(self.x)[self.order].double()
+
+    @untracked()
+    def choices(self, k: int) -> tuple[Tensor, Tensor]:
+        """The arcs from each point to its k nearest, and which of them reach the last of those."""
+        found = self.kernels.nearest(self.points, k, self.member)
+        rows, places = (found >= 0).nonzero().T
+        return self.order[torch.stack([rows, found[rows, places]])], places == (found >= 0).sum(1)[rows] - 1
+
+    @untracked()
+    def within(self, radius: float) -> Tensor:
+        return self.order[self.kernels.within(self.points, radius, self.member)]
+
+    def pairs(self, arcs: Tensor) -> tuple[Topology, Tensor]:
+        """The distinct pairs among the arcs, and their squared lengths."""
+        topology = Topology(arcs, self.size, None, False)
+        return topology, edge_form(topology, self.x, self.x)
+
+    def graph(self, topology: Topology, exponent: Tensor, kept: Tensor | slice = slice(None)) -> Graph:
+        # The gradient in a weight can reach its reciprocal, which must not overflow.
+        limit = 300.0 if self.dtype == torch.float64 else 69.0
+        weight = (-exponent.clamp_max(limit)).exp() * (exponent < limit)
+        edge_index = torch.stack(topology.long_ends)[:, kept]
+        return Graph(edge_index, weight[kept].to(self.dtype), self.size, batch=self.batch)._shaped(self.shape)
+
+
+def _twice_variance(bandwidth: checks.Scalar | None, device: torch.device) -> Tensor | None:
+    return None if bandwidth is None else 2 * checks.scalar("bandwidth", bandwidth, device, 0, strict=True) ** 2
+
+
+def _self_tuned(topology: Topology, choosers: Tensor, squared_reach: Tensor) -> Tensor:
+    """A quarter of each pair's larger squared reach. It is 0 only among duplicates, which then weigh 1."""
+    reach = squared_reach.new_zeros(topology.num_nodes).scatter(0, choosers, squared_reach)
+    larger = torch.maximum(*(reach[end] for end in topology.long_ends))
+    return larger.clamp_min(1e-150) / 4
+
+
+@eager
+def knn_graph(x: Any, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, batch: Any = None) -> Graph:
+    """Join each row of x to its k nearest, listing each edge once; with `mutual`, only where both ends choose it.
+
+    The weight is `exp(−‖x_i − x_j‖² / 2σ²)` for the bandwidth σ. Without one it is self-tuned:
+    `exp(−4 ‖x_i − x_j‖² / r²)`, where r is the larger of the two ends' distances to their k-th neighbour.
+    A member of a batch with at most k points is fully connected.
+
+    >>> ts.knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1).edge_index
+    tensor([[0, 1],
+            [1, 2]])
+    """
+    cloud, k = _Cloud(x, batch), checks.integer("k", k)
+    if cloud.batch is None and k >= cloud.size:
+        raise ValueError(f"k is too large: {k} neighbours were asked among {cloud.size} points")
+    scale = _twice_variance(bandwidth, cloud.x.device)
+    arcs, is_last = cloud.choices(min(k, cloud.size - 1))
+    topology, squares = cloud.pairs(arcs)
+    if scale is None:
+        scale = _self_tuned(topology, arcs[0, is_last], squares[topology.pair_of[is_last]])
+    return cloud.graph(topology, squares / scale, topology.pair_of.bincount() == 2 if mutual else slice(None))
+
+
+@eager
+def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | None = None, batch: Any = None) -> Graph:
+    """Join the rows of x that are at most `radius` apart, listing each edge once.
+
+    The weight is `exp(−‖x_i − x_j‖² / 2σ²)` for the bandwidth σ, and `exp(−4 ‖x_i − x_j‖² / radius²)` without one.
+
+    >>> ts.radius_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1.5, bandwidth=1.0).weight
+    tensor([0.6065])
+    """
+    cloud = _Cloud(x, batch)
+    radius, scale = checks.scalar("radius", radius, cloud.x.device, 0, strict=True), _twice_variance(bandwidth, cloud.x.device)
+    topology, squares = cloud.pairs(cloud.within(float(radius.detach())))
+    kept = squares <= radius**2 * (1 + 4 * torch.finfo(cloud.x.dtype).eps)
+    return cloud.graph(topology, squares / (radius**2 / 4 if scale is None else scale), kept)
+
+
+@eager
+def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None) -> Graph:
+    """Join all rows of x, with the weights of `knn_graph`; k serves only to self-tune them.
+
+    The limit is 2²⁶ pairs, about 11,500 points.
+
+    >>> ts.gaussian_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1.0).weight
+    tensor([0.6065, 0.0111, 0.1353])
+    """
+    cloud, k = _Cloud(x, batch), checks.integer("k", k)
+    if (count := sum(size * (size - 1) // 2 for size in cloud.members.sizes.tolist())) > MAX_FULL_PAIRS:
+        raise ValueError(f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph")
+    scale = _twice_variance(bandwidth, cloud.x.device)
+    topology, squares = cloud.pairs(cloud.within(math.inf))
+    if scale is None:
+        arcs, is_last = cloud.choices(min(k, cloud.size - 1))
+        choosers, chosen = arcs[:, is_last]
+        scale = _self_tuned(topology, choosers, (cloud.x[choosers] - cloud.x[chosen]).double().square().sum(1))
+    return cloud.graph(topology, squares / scale)

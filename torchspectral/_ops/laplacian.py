@@ -1,0 +1,113 @@
+"""The Laplacian as an operator, and its quadratic form."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._autograd.apply import apply_laplacian
+from .._graph import Graph, GraphLike, as_graph, checks
+from .._graph.convert import graph_for_signal
+from .._graph.tracing import eager
+from .._solvers.operator import degrees
+from .normalize import Norm, Normalized, normalize, require_undirected, signal_dtype
+
+MAX_DENSE_ENTRIES = 2**30
+
+
+class LaplacianOperator:
+    """What `laplacian` returns. It reads the graph's weights at every use."""
+
+    def __init__(self, g: Graph, norm: Norm, tau: checks.Scalar, mass: Any) -> None:
+        self._graph, self._settings, self._transposed = g, (norm, tau, mass), False
+
+    @property
+    def shape(self) -> torch.Size:
+        nodes = self._graph._node_shape
+        return torch.Size((*nodes, nodes[-1]))
+
+    @property
+    def T(self) -> "LaplacianOperator":
+        other = copy.copy(self)
+        other._transposed = not self._transposed
+        return other
+
+    def _normalized(self) -> Normalized:
+        parts = normalize(self._graph, *self._settings)
+        return replace(parts, power=1 - parts.power) if self._transposed else parts
+
+    @eager
+    def __matmul__(self, x: Any) -> Tensor:
+        x, parts = checks.tensor("x", x, self._graph.device), self._normalized()
+        dtype = signal_dtype(self._graph, x)
+        inner = parts.scale(self._graph._rows("x", x).to(parts.working_dtype(dtype)), parts.power - 1)
+        product = apply_laplacian(parts.topology, parts.weight, inner)
+        if parts.shift is not None:
+            product = product + parts.shift.to(inner.dtype)[:, None] * inner
+        return parts.scale(product, -parts.power).to(dtype).reshape(x.shape)
+
+    def _entries(self) -> tuple[Tensor, Tensor, Tensor]:
+        parts = self._normalized()
+        (tails, heads), nodes = parts.topology.long_ends, torch.arange(self._graph.num_nodes, device=self._graph.device)
+        diagonal = degrees(parts.topology, parts.weight) + (0 if parts.shift is None else parts.shift)
+        rows, columns = torch.cat([tails, heads, nodes]), torch.cat([heads, tails, nodes])
+        values = torch.cat([-parts.weight, -parts.weight, diagonal])
+        if parts.mass is not None:
+            values = values * parts.mass.pow(-parts.power)[rows] * parts.mass.pow(parts.power - 1)[columns]
+        return rows, columns % max(self.shape[-1], 1), values.to(self._graph.dtype)
+
+    @eager
+    def to_dense(self) -> Tensor:
+        """The matrix, of at most 2³⁰ entries (32,768 nodes)."""
+        if self.shape.numel() > MAX_DENSE_ENTRIES:
+            raise ValueError(f"a dense Laplacian of shape {tuple(self.shape)} is over 2**30 entries; use to_sparse()")
+        rows, columns, values = self._entries()
+        flat = values.new_zeros(self.shape.numel()).scatter(0, rows * self.shape[-1] + columns, values)
+        return flat.view(self.shape)
+
+    @eager
+    def to_sparse(self) -> Tensor:
+        """The matrix as a coalesced COO tensor with differentiable values."""
+        rows, columns, values = self._entries()
+        keys, order = (rows * self.shape[-1] + columns).sort()
+        index = torch.stack(torch.unravel_index(keys, self.shape))
+        return torch.sparse_coo_tensor(index, values[order], self.shape, is_coalesced=True, check_invariants=False)
+
+    def __repr__(self) -> str:
+        return f"laplacian({self._graph}, norm={self._settings[0]!r}){'.T' * self._transposed}"
+
+
+@eager
+def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass: Any = None) -> LaplacianOperator:
+    """The graph Laplacian, as an operator with `@`, `.T`, `.to_dense()` and `.to_sparse()`.
+
+    With `L = D − A`, `norm` is `"none"` for L, `"sym"` for `D^-½ L D^-½`, `"rw"` for `D⁻¹ L` or `"col"` for
+    `L D⁻¹`. A degree of 0 is read as 1. `tau` adds `τI` to both L and D. A positive `mass` per node takes the
+    place of `norm` and gives `M⁻¹ L`. Differentiable in the signal, the weights, `tau` and `mass`.
+
+    >>> ts.laplacian(ts.graphs.path(3), "none") @ torch.tensor([1.0, 0.0, 0.0])
+    tensor([ 1., -1.,  0.])
+    """
+    operator = LaplacianOperator(require_undirected(as_graph(g)), norm, tau, mass)
+    operator._normalized()  # Bad arguments fail here rather than at first use.
+    return operator
+
+
+@eager
+def dirichlet_energy(g: GraphLike, x: Any, norm: Norm = "none", *, tau: checks.Scalar = 0) -> Tensor:
+    """`xᵀ L x` for each column of x, and for each graph of a batch.
+
+    For `"none"` that is `Σ w_ij (x_i − x_j)²` over the edges. Differentiable in x, the weights and `tau`.
+
+    >>> ts.dirichlet_energy(ts.graphs.path(3), torch.tensor([0.0, 1.0, 3.0]))
+    tensor(5.)
+    """
+    g = require_undirected(graph_for_signal(g, x))
+    x = checks.tensor("x", x, g.device)
+    # The terms of the sum cancel for smooth or offset signals, so they are formed in float64.
+    rows = g._rows("x", x).double()
+    product = LaplacianOperator(g, norm, tau, None) @ rows.reshape(x.shape)
+    energy = g._topology.members.sum(rows * product.reshape(rows.shape))
+    return g._per_graph(energy.reshape(len(energy), *x.shape[len(g._node_shape) :])).to(signal_dtype(g, x))

@@ -1,0 +1,88 @@
+"""Every normalization as `M^-power (L + shift) M^(power − 1)`, and the precision that it needs."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from .._graph import Graph, Topology, checks
+from .._graph.tracing import is_tracked, value_range
+from .._solvers.operator import degrees
+
+Norm = Literal["none", "sym", "rw", "col"]
+POWERS = {"none": 1.0, "sym": 0.5, "rw": 1.0, "col": 0.0}
+_FLOAT32_RANGE = 1e10
+
+
+@dataclass(frozen=True)
+class Normalized:
+    """Pair weights, and per-node `degree`, `shift` and `mass`, all float64. No mass means the identity."""
+
+    topology: Topology
+    weight: Tensor
+    degree: Tensor
+    shift: Tensor | None
+    mass: Tensor | None
+    power: float
+
+    def scale(self, x: Tensor, exponent: float) -> Tensor:
+        """`M^exponent x`."""
+        return x if self.mass is None or exponent == 0 else x * self.mass.pow(exponent).to(x.dtype)[:, None]
+
+    def working_dtype(self, dtype: torch.dtype) -> torch.dtype:
+        """float32 where that is asked for and the scales are safe from its overflow; else float64."""
+        if dtype == torch.float64 or not self.topology.num_nodes:
+            return torch.float64
+        degree = self.degree.detach() if self.shift is None else (self.degree + self.shift).detach()
+        for scale in (degree.where(degree > 0, 1.0), self.mass):
+            low, high = (1.0, 1.0) if scale is None else value_range(scale)
+            if low * _FLOAT32_RANGE < 1 or high > _FLOAT32_RANGE:
+                return torch.float64
+        return torch.float32
+
+
+def require_undirected(g: Graph) -> Graph:
+    if g.directed:
+        raise ValueError("this function needs an undirected graph, but it has directed=True")
+    return g
+
+
+def _with_loops(topology: Topology, weight: Tensor, loops: Tensor | None) -> Tensor:
+    return degrees(topology, weight) if loops is None else degrees(topology, weight) + loops
+
+
+def degree_of(g: Graph) -> Tensor:
+    """The degrees in float64."""
+    return _with_loops(g._topology, *g._merged_weight())
+
+
+def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) -> Normalized:
+    checks.one_of("norm", norm, POWERS)
+    topology, shift, (weight, loops) = g._topology, None, g._merged_weight()
+    degree = _with_loops(topology, weight, loops)
+    if isinstance(tau, Tensor) or tau != 0:
+        shift = checks.scalar("tau", tau, g.device, 0).expand(g.num_nodes)
+    if mass is not None:
+        rows = g._rows("mass", mass)
+        if rows.shape[1] != 1:
+            raise ValueError(f"mass must hold one number per node, got {rows.shape[1]}")
+        checks.in_range("mass", rows[:, 0], 0, strict=True)
+        return Normalized(topology, weight, degree, shift, rows[:, 0].double(), 1.0)
+    if norm == "none":
+        return Normalized(topology, weight, degree, shift, None, 1.0)
+    mass = degree if shift is None else degree + shift
+    if g.num_nodes and value_range(mass)[0] == 0:
+        present = mass > 0
+        if is_tracked(mass):
+            # The operator jumps when an isolated node gains an edge or a shift, so those get no derivative.
+            weight = weight * (present[topology.ends[0]] & (present[topology.ends[1]] | topology.directed))
+            degree = _with_loops(topology, weight, loops)
+            shift = None if shift is None else shift * present
+            mass = degree if shift is None else degree + shift
+        mass = mass.where(present, 1.0)
+    return Normalized(topology, weight, degree, shift, mass, POWERS[norm])
+
+
+def signal_dtype(g: Graph, x: Tensor) -> torch.dtype:
+    return x.dtype if x.is_floating_point() else g.dtype

@@ -1,0 +1,1 @@
+"""Numerical solvers. They take plain tensors and know nothing of autograd."""

@@ -1,0 +1,109 @@
+"""The smallest pairs of `(L + diag(shift)) v = λ M v` for each member of a batch."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .._graph import Topology
+from .eigen_dense import DenseEigen
+from .eigen_sparse import SparseEigen
+from .lobpcg import block_width
+from .null_space import NullSpace
+from .operator import Operator
+
+DENSE_NODES = 160
+"""Up to this size a dense decomposition is the faster one."""
+MAX_DENSE_NODES = 20_000
+
+
+@dataclass(frozen=True)
+class EigenProblem:
+    topology: Topology
+    k: int
+    skip_null: bool
+    tol: float
+    ties: float
+    """The relative gap below which eigenvalues count as equal."""
+    dtype: torch.dtype
+    shift_varies: bool
+    """Whether derivatives in the shift may be asked for."""
+
+
+class Spectrum:
+    """`values` `(B, k)` in float64, M-orthonormal `vectors` `(n, k)`, and `labels` `(B, k)` that tied values share."""
+
+    def __init__(self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> None:
+        self.problem, topology, k = problem, problem.topology, problem.k
+        members, self.null = topology.members, NullSpace(topology, weight, mass, not shift.any())
+        nullity = self.null.dimension
+        shown = nullity.clamp_max(0 if problem.skip_null else k)
+        self.values = weight.new_zeros(members.count, k)
+        self.vectors = weight.new_zeros(topology.num_nodes, k, dtype=problem.dtype)
+        self.labels = shown.new_full((members.count, k), -1)
+
+        # Iterating pays only while three blocks fit well within the space that is searched.
+        wanted = (k - shown).minimum(members.sizes - nullity)
+        small = (members.sizes <= DENSE_NODES) | (members.sizes - nullity <= 6 * block_width(k))
+        small &= (members.sizes > 0) & (nullity <= max(DENSE_NODES, k))
+        self.dense = None
+        if small.any():
+            if (largest := int(members.sizes[small].max())) > MAX_DENSE_NODES:
+                raise ValueError(
+                    f"k is too large: {k} pairs of {largest} nodes need a dense decomposition, which is limited "
+                    f"to {MAX_DENSE_NODES} nodes. Keep k below an eighth of the nodes"
+                )
+            chosen, first = small.nonzero()[:, 0], nullity * problem.skip_null
+            self.dense = dense = DenseEigen(topology, weight, shift, mass, self.null, chosen, first, k, problem.ties)
+            self.values[dense.members], self.labels[dense.members] = dense.values, dense.labels
+            self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
+
+        # A null vector has a derivative outside the null space only through a shift or a zero-weight bridge.
+        self.null_moves = self.null.exists and not problem.skip_null and (problem.shift_varies or self._is_bridged())
+        wanted = wanted.clamp_min(1).minimum(members.sizes - nullity) if self.null_moves else wanted
+        self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
+        for member in (~small & (wanted > 0)).nonzero()[:, 0].tolist():
+            nodes, operator = self._operator(member, weight, shift, mass)
+            lead, count = int(shown[member]), int(wanted[member])
+            start = None if init is None or lead == k else init[nodes, lead : lead + count]
+            solver = SparseEigen(operator, count, problem.tol, problem.ties, start)
+            self.sparse.append((nodes, lead, solver))
+            if lead < k:
+                own = slice(lead, lead + count)
+                self.values[member, own], self.labels[member, own] = solver.values, solver.labels
+                self.vectors[nodes, own] = solver.vectors.to(problem.dtype)
+
+        column = torch.arange(k, device=weight.device)
+        if width := int(shown.max()) if members.count else 0:
+            is_null = members.spread(column[:width] < shown[:, None])
+            self.vectors[:, :width] = self.null.vectors(width, problem.dtype).where(is_null, self.vectors[:, :width])
+        self.labels = self.labels.where(column < (members.sizes - nullity + shown)[:, None], -2 - column)
+
+    def _is_bridged(self) -> bool:
+        tails, heads = self.problem.topology.ends
+        return self.null.count > self.null.members.count and bool((self.null.labels[tails] != self.null.labels[heads]).any())
+
+    def _operator(self, member: int, weight: Tensor, shift: Tensor, mass: Tensor) -> tuple[Tensor | slice, Operator]:
+        topology, nodes, labels = self.problem.topology, slice(None), self.null.labels
+        members = topology.members
+        if members.count > 1 or 2 * weight.count_nonzero() < len(weight):
+            kept = (members.of_node[topology.ends[0]] == member) & (weight > 0)
+            nodes, weight = (members.of_node == member).nonzero()[:, 0], weight[kept]
+            topology = Topology(members.rank[topology.ends[:, kept]], len(nodes), None, False)
+            labels = labels[nodes].unique(return_inverse=True)[1]
+        operator = Operator(topology, weight, shift[nodes], mass[nodes], labels if self.null.exists else None)
+        return nodes, operator.in_precision(self.problem.dtype)
+
+    def resolve(self, load: Tensor) -> Tensor:
+        """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
+        result = torch.zeros_like(load)
+        if self.sparse and self.null.exists:
+            values = self.null.members.spread(self.values)
+            result = self.null.mean(load).mul_(torch.where(values > 0, -1 / values, 0).to(load.dtype))
+        for nodes, lead, solver in self.sparse:
+            first = 0 if self.null_moves else lead
+            own = slice(first, min(lead + solver.wanted, self.problem.k))
+            result[nodes, own] += solver.resolve(load[nodes, own], lead - first)
+        if self.dense is not None:
+            result[self.dense.nodes] = self.dense.resolve(load[self.dense.nodes]).to(load.dtype)
+        return result

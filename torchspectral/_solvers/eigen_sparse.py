@@ -1,0 +1,130 @@
+"""The eigenpairs of one large graph, and the solves that their derivatives need."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .errors import ConvergenceError
+from .lobpcg import block_width, lobpcg
+from .operator import Operator
+from .tactics import Tactics
+from .ties import clusters, inverse_gaps
+
+_LIGHT = 1e-3
+"""Nodes below this share of the mean mass barely count in norms, yet their entries must be right."""
+
+
+def _noise(operator: Operator, width: int) -> Tensor:
+    generator = torch.Generator(operator.mass.device).manual_seed(0)
+    noise = operator.empty(width).uniform_(-1, 1, generator=generator)
+    return operator.remove_null(noise.mul_(operator.mass.rsqrt()[:, None]))
+
+
+def _quotients(operator: Operator, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Rayleigh quotients and residuals; x is normalized in place."""
+    image = operator.apply(x.mul_(operator.dots(x, x).rsqrt().to(x.dtype)))
+    values = operator.dots(x, image)
+    return values, image.addcmul_(x, values.to(x.dtype), value=-1)
+
+
+def _cold_start(tactics: Tactics, width: int) -> Tensor:
+    """Smoothed noise. The first steps of an eigensolver need no orthogonalization."""
+    operator = tactics.operator
+    x = _noise(operator, width)
+    if tactics.start_factored(width / 2 * operator.layer_quotient()) and tactics.factor is not None:
+        return operator.remove_null(tactics.factor(x))
+    return x
+
+
+class SparseEigen:
+    """The `wanted` smallest pairs outside the null space, in the caller's units and numbering."""
+
+    def __init__(self, operator: Operator, wanted: int, tol: float, ties: float, init: Tensor | None) -> None:
+        self.tactics, self.wanted, self.tol = Tactics(operator), wanted, tol
+        start = _cold_start(self.tactics, block_width(wanted))
+        self.block = lobpcg(self.tactics, start, wanted, tol, ties)
+        self._labels = clusters(self.block.values[: self.block.converged], ties, self.block.error)
+        self._settle_light_nodes()
+        self.labels = self._labels[:wanted]
+        self.values = self.block.values[:wanted].clamp_min(0) * operator.unit
+        self.vectors = operator.leave(self.block.vectors[:, :wanted]).mul_(operator.mass_unit**-0.5)
+
+    def _settle_light_nodes(self) -> None:
+        """Solve the eigenvalue equation for each light node's entry, where it determines that well."""
+        operator, (values, x, *_) = self.tactics.operator, self.block
+        light = (operator.mass < _LIGHT).nonzero()[:, 0]
+        if len(light):
+            stiffness = operator.stiffness[light, None]
+            steps = torch.where(stiffness > 2 * values, 1 / (stiffness - values), 0).to(x.dtype)
+            for _ in range(4 - int(math.log10(float(operator.exact_mass.min())))):
+                x[light] -= steps * operator.apply(x, values)[light]
+
+    def resolve(self, load: Tensor, null_columns: int) -> Tensor:
+        """Apply the reduced resolvent of each eigenvalue to its column; `null_columns` more lead, for λ = 0.
+
+        Null vectors are left out of the sum.
+        """
+        block, count, pad = self.block, load.shape[1], torch.nn.functional.pad
+        padding = self.tactics.operator.kernels.padded_width(max(count, 8)) - count
+        shifts = pad(block.values[: self.wanted], (null_columns, padding))
+        labels = pad(self.labels, (null_columns, padding), value=-1)
+        gaps = inverse_gaps(block.values[: block.converged], self._labels, shifts, labels)
+        if block.converged == len(block.values):
+            # The last eigenspace may go on beyond the block. If k cuts it, no derivative exists: stay finite.
+            shifts = torch.where(labels == self._labels[-1], 0.9 * shifts, shifts)
+        sizes = load.abs().amax(0).clamp_min(torch.finfo(load.dtype).tiny)
+        while True:
+            operator = self.tactics.operator
+            right = operator.empty(count + padding).zero_()
+            torch.div(operator.enter(load / sizes), operator.mass[:, None], out=right[:, :count])
+            solution, reached = self._deflated_cg(operator.remove_null(right), shifts, gaps)
+            if reached <= 1:
+                scale = sizes.double() / (operator.unit * operator.mass_unit)
+                return operator.leave(solution[:, :count]).to(load.dtype).mul_(scale.to(load.dtype))
+            if not self.tactics.try_harder():
+                raise ConvergenceError(
+                    f"the eigenvector derivative stalled at a relative error of {reached * self.tol:.1e}; "
+                    "choose k at a wider gap of the spectrum, or lower tol to resolve this one"
+                )
+
+    def _deflated_cg(self, residual: Tensor, shifts: Tensor, gaps: Tensor) -> tuple[Tensor, float]:
+        """Returns the solution, and its estimated energy-norm error as a multiple of the tolerance.
+
+        Converged vectors are inverted by `gaps`, and CG works on their complement, with the spare vectors
+        as a coarse space.
+        """
+        operator, (values, basis, converged, _, cut) = self.tactics.operator, self.block
+        basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
+        weighted = operator.weighted(basis)
+        inner = self.tactics.choose(float(values[0]), top, cut, 10.0)
+        coarse = (values[:, None] - shifts).clamp_min(1e-3 * (cut - top) + 1e-300).reciprocal_().to(basis.dtype)
+        coarse[:converged] = 0
+
+        def precondition(block: Tensor) -> Tensor:
+            along = weighted.T @ block
+            outside = torch.addmm(block, basis, along, alpha=-1, out=operator.empty(block.shape[1]))
+            result = operator.remove_null(inner(outside, shifts))
+            return result.addmm_(basis, coarse * along - weighted.T @ result)
+
+        along = weighted[:, :converged].T @ residual
+        solution = torch.mm(basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts)))
+        # Loads on light nodes would dominate the norm and hide the error everywhere else.
+        visible = operator.kernels.column_dots(operator.mass**2 / operator.mass.clamp_min(_LIGHT), residual, residual)
+        visible /= operator.dots(residual, residual).clamp_min(1e-300)
+        noise = (10 * operator.eps) ** 2 * operator.dots(residual, residual)
+        residual.addmm_(basis[:, :converged], along, alpha=-1)
+        direction = precondition(residual)
+        energy = operator.dots(residual, direction).abs()
+        goal = (self.tol**2 * visible * energy).maximum(noise * visible).clamp_min(1e-300)
+        best, waited = math.inf, 0
+        while (reached := math.sqrt(float((energy / goal).max()))) > 1 and waited < 40:
+            best, waited = (reached, 0) if reached < 0.5 * best else (best, waited + 1)
+            image, running = operator.apply(direction, shifts), energy > 0.01 * goal
+            step = torch.where(running, energy / operator.dots(direction, image), 0).to(basis.dtype)
+            solution.addcmul_(direction, step)
+            update = precondition(residual.addcmul_(image, step, value=-1))
+            previous, energy = energy, operator.dots(residual, update).abs()
+            direction = update.addcmul_(direction, torch.where(running, energy / previous, 0).to(basis.dtype))
+            if __import__("os").environ.get("DBG"): print("cg",reached,getattr(inner,'degree',0))
+        return solution, reached

@@ -1,0 +1,101 @@
+"""The matrix that the iterative solvers work on."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._graph import Topology
+
+_PRODUCT = np.array([[1.0, 0.0, 0.0]])
+
+
+def degrees(topology: Topology, weight: Tensor) -> Tensor:
+    """The sum of pair weights at each node; for arcs, of those that leave it. Differentiable."""
+    tails, heads = topology.long_ends
+    leaving = weight.new_zeros(topology.num_nodes).scatter_add(0, tails, weight)
+    return leaving if topology.directed else leaving.scatter_add(0, heads, weight)
+
+
+class Operator:
+    """`A = M⁻¹ (L + diag(shift)) / unit`, with its spectrum in `[0, 1]`, on blocks of columns.
+
+    A is self-adjoint in the inner product of `mass`, which is M scaled to mean 1. Rows are renumbered for
+    locality: `enter` and `leave` translate. `labels` names the components, if their indicators are null
+    vectors; solvers stay orthogonal to those. Blocks are contiguous, of a width that `kernels` accepts.
+    """
+
+    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None) -> None:
+        self.topology, self.kernels, self.size = topology, topology.kernels, topology.num_nodes
+        self.order, _, self.stencil = topology.ordering
+        self.mass_unit, degree = float(mass.mean()), degrees(topology, weight)
+        self.unit = float(((2 * degree + shift) / mass).max()) or 1.0
+        self.weight = weight / (self.unit * self.mass_unit)
+        self.exact_mass = mass.index_select(0, self.order) / self.mass_unit
+        self.exact_diagonal = (shift / (mass * self.unit)).index_select(0, self.order)
+        self.stiffness = (degree / (mass * self.unit)).index_select(0, self.order) + self.exact_diagonal
+        self.least = float(self.exact_diagonal.min())  # No eigenvalue lies below it.
+        self.labels = None if labels is None else labels.index_select(0, self.order)
+        if self.labels is not None:
+            volume = self.labels.bincount(self.exact_mass)
+            self.nullity, self.exact_share = len(volume), self.exact_mass / volume.index_select(0, self.labels)
+
+    def in_precision(self, dtype: torch.dtype) -> "Operator":
+        """A copy that can compute, in `dtype`."""
+        other = copy.copy(self)
+        other.dtype, other.eps = dtype, torch.finfo(dtype).eps
+        other.values = self.kernels.fill_slots(self.stencil, self.weight, 1 / self.exact_mass, dtype)
+        other.mass, other.diagonal = self.exact_mass.to(dtype), self.exact_diagonal.to(dtype)
+        other.share = None if self.labels is None else self.exact_share.to(dtype)
+        return other
+
+    dtype: torch.dtype
+    eps: float
+    values: Tensor
+    mass: Tensor
+    diagonal: Tensor
+    share: Tensor | None
+
+    def empty(self, width: int) -> Tensor:
+        return self.kernels.empty(self.mass, self.size, width)
+
+    def enter(self, x: Tensor) -> Tensor:
+        return x.index_select(0, self.order)
+
+    def leave(self, x: Tensor) -> Tensor:
+        return x.new_empty(x.shape).index_put_((self.order,), x)
+
+    def columns(self, x: Tensor, chosen: slice) -> Tensor:
+        part = x[:, chosen]
+        return part if part.is_contiguous() else self.empty(part.shape[1]).copy_(part)
+
+    def recur(
+        self, previous: Tensor, current: Tensor, scalars: np.ndarray, source: Tensor | None = None, factors: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        factors = None if factors is None else factors.to(current)
+        return self.kernels.recur(self.stencil, self.values, self.diagonal, previous, current, scalars, source, factors)
+
+    def apply(self, x: Tensor, shifts: Tensor | None = None, out: Tensor | None = None) -> Tensor:
+        """`A x − x diag(shifts)`."""
+        out = self.empty(x.shape[1]) if out is None else out
+        return self.recur(out, x, _PRODUCT, x, None if shifts is None else -shifts[None])[1]
+
+    def weighted(self, x: Tensor) -> Tensor:
+        return torch.mul(x, self.mass[:, None], out=self.empty(x.shape[1]))
+
+    def dots(self, y: Tensor, x: Tensor) -> Tensor:
+        return self.kernels.column_dots(self.mass, y, x)
+
+    def remove_null(self, x: Tensor) -> Tensor:
+        """Project out the null space, in place."""
+        if self.labels is not None:
+            self.kernels.center(self.labels, self.nullity, self.share, x)
+        return x
+
+    def layer_quotient(self) -> float:
+        """The Rayleigh quotient of breadth-first depth: a cheap bound that is tiny on long, thin graphs."""
+        depth = self.enter(self.topology.ordering.depth).to(self.dtype)[:, None]
+        depth = depth - (self.mass @ depth) / self.size if self.labels is None else self.remove_null(depth)
+        norm = float(self.dots(depth, depth))
+        return float(self.dots(depth, self.apply(depth))) / norm if norm > 0 else 1.0

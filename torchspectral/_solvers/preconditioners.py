@@ -1,0 +1,61 @@
+"""Approximate inverses of `A − θ`, with one θ per column. Each maps a block to a new block."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._kernels import Stencil, cpu
+from .operator import Operator
+
+
+def growth_rate(value: float, cut: float) -> float:
+    """How fast, per degree, the Chebyshev polynomials of `[cut, 1]` grow at `value`, as a logarithm."""
+    return math.acosh(1 + 2 * max(cut - value, 0.0) / (1 - cut))
+
+
+class Chebyshev:
+    """`q(A)`, where `1 − (t − θ) q(t)` is the Chebyshev polynomial of `[cut, 1]` scaled to 1 at θ.
+
+    For a residual `r = (A − θ) x`, `x − q(A) r` is the filtered x. Rounding errors are relative to the
+    correction and not to x, which is what lets float32 reach small eigenvalues.
+    """
+
+    def __init__(self, operator: Operator, cut: float, degree: int) -> None:
+        self.operator, self.cut, self.degree = operator, cut, degree
+
+    def __call__(self, residual: Tensor, shifts: Tensor) -> Tensor:
+        radius, centre = (1 - self.cut) / 2, (1 + self.cut) / 2
+        # With B = (centre − A) / radius, e_k = T_k(β) x − T_k(B) x obeys
+        # e_(k+1) = 2 B e_k − e_(k−1) + 2 T_k(β) r / radius, where β = (centre − θ) / radius.
+        rates = np.arccosh(np.maximum((centre - shifts.numpy(force=True)) / radius, 1.0))
+        steps = np.arange(self.degree)[:, None]
+        ratios = np.exp((steps - self.degree) * rates) * (1 + np.exp(-2 * steps * rates))
+        ratios /= 1 + np.exp(-2 * self.degree * rates)  # T_k(β) / T_degree(β), without overflow
+        factors = torch.from_numpy(np.maximum(ratios, 1e-15) * (2 / radius)).to(residual)
+        scalars = np.tile([-2 / radius, 2 * centre / radius, -1.0], (self.degree - 1, 1))
+        scalars[0, 2] = 0.0
+        first = torch.mul(residual, factors[0] / 2, out=self.operator.empty(residual.shape[1]))
+        return self.operator.recur(self.operator.empty(residual.shape[1]), first, scalars, residual, factors[1:])[1]
+
+
+class Cholesky:
+    """An approximate inverse of `A − least + damping`, the same for every column.
+
+    Elimination is sequential, so the factor lives on the host whatever the operator's device.
+    """
+
+    def __init__(self, operator: Operator, damping: float, copies: int) -> None:
+        self.operator, self.damping, self.copies = operator, damping, copies
+        mass, stencil = operator.exact_mass.cpu(), operator.stencil
+        excess = (operator.exact_diagonal.cpu() - operator.least + damping) * mass
+        host = Stencil(stencil.starts.cpu(), stencil.neighbours.cpu(), stencil.edges.cpu())
+        self.factor = cpu.factorize(host, operator.weight.cpu(), excess, copies, operator.dtype)
+        self.row_mass = operator.mass.numpy(force=True)[self.factor.order]
+
+    def __call__(self, residual: Tensor, shifts: Tensor | None = None) -> Tensor:
+        return cpu.solve_factored(self.factor, self.row_mass, residual.cpu()).to(residual.device)
+
+
+Preconditioner = Chebyshev | Cholesky

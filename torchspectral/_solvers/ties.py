@@ -1,0 +1,21 @@
+"""Which computed eigenvalues count as one repeated eigenvalue."""
+
+import torch
+from torch import Tensor
+
+
+def tie_width(dtype: torch.dtype) -> float:
+    """Across a smaller relative gap, rounding divided by the gap would swamp the gradient."""
+    return torch.finfo(dtype).eps ** 0.72
+
+
+def clusters(values: Tensor, width: float, error: Tensor | float) -> Tensor:
+    """Number the runs of ties along the last axis of ascending `values`, whose error is at most `error`."""
+    apart = values.diff() > width * values[..., 1:] + error
+    return torch.nn.functional.pad(apart.cumsum(-1), (1, 0))
+
+
+def inverse_gaps(values: Tensor, labels: Tensor, chosen: Tensor, chosen_labels: Tensor) -> Tensor:
+    """`1 / (values[j] − chosen[i])` at `[..., j, i]`, and 0 within a cluster."""
+    gaps = values[..., :, None] - chosen[..., None, :]
+    return gaps.masked_fill_(labels[..., :, None] == chosen_labels[..., None, :], torch.inf).reciprocal_()
