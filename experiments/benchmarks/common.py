@@ -25,7 +25,9 @@ class EdgeList(NamedTuple):
     num_nodes: int
 
     def both_ways(self) -> "EdgeList":
-        return EdgeList(torch.cat([self.edge_index, self.edge_index.flip(0)], 1), self.weight.repeat(2), self.num_nodes)
+        return EdgeList(
+            torch.cat([self.edge_index, self.edge_index.flip(0)], 1), self.weight.repeat(2), self.num_nodes
+        )
 
 
 def dataset(name: str) -> Any:
@@ -39,7 +41,9 @@ def has_data() -> bool:
 def real_graph(name: str) -> EdgeList:
     data = dataset(name)
     edge_index = torch.from_numpy(data["edge_index"]).long()
-    weight = torch.from_numpy(data["edge_weight"]) if "edge_weight" in data else torch.ones(edge_index.shape[1])
+    weight = (
+        torch.from_numpy(data["edge_weight"]) if "edge_weight" in data else torch.ones(edge_index.shape[1])
+    )
     return EdgeList(edge_index, weight, int(data["num_nodes"]))
 
 

@@ -2,20 +2,23 @@
 
 import math
 import multiprocessing
+import signal
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyamg
 import scipy.sparse as sp
 from scipy.sparse import linalg
+from threadpoolctl import threadpool_limits
 
-from .common import EdgeList, best_time, timed
+from .common import EdgeList, best_time
 
 PAIRS, TOL = 16, 1e-3
 Pairs = tuple[np.ndarray, np.ndarray]
-_TOLERANCES = [10 ** (-half / 2) for half in range(3, 15)]
+_TOLERANCES = [10 ** (-half / 2) for half in range(4, 13)]
 
 
 def walk_matrix(edges: EdgeList, dtype: type) -> tuple[sp.csr_array, np.ndarray]:
@@ -64,40 +67,47 @@ def amg_lobpcg(edges: EdgeList, tol: float, spare: int) -> Pairs:
 def passes(edges: EdgeList, reference: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> bool:
     """Every residual, and every eigenvalue's error, is within `TOL` of the largest eigenvalue."""
     vectors = vectors / np.linalg.norm(vectors.astype(float), axis=0)
-    residuals = np.linalg.norm(vectors * (1 - values.astype(float)) - walk_matrix(edges, np.float64)[0] @ vectors, axis=0)
+    residuals = np.linalg.norm(
+        vectors * (1 - values.astype(float)) - walk_matrix(edges, np.float64)[0] @ vectors, axis=0
+    )
     return max(residuals.max(), np.abs(np.sort(values) - reference).max()) <= TOL * reference[-1]
 
 
-def _finishes(call: Callable[[], object], limit: float) -> bool:
-    """A factorization that fills in cannot be interrupted, so each setting is first tried in a child process."""
-    child = multiprocessing.get_context("fork").Process(target=call)
-    child.start()
-    child.join(limit)
-    finished = child.exitcode == 0
-    child.kill()
-    child.join()
-    return finished
+def _tune(
+    edges: EdgeList, reference: np.ndarray, solve: Callable[..., Pairs], scale: float, limit: float, out: Any
+) -> None:
+    def run(tol: float) -> Pairs:
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        result = solve(edges, tol * scale)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        return result
 
-
-def _tuned(edges: EdgeList, reference: np.ndarray, solve: Callable[..., Pairs], scale: float, limit: float) -> float:
     for tol in _TOLERANCES:
-        call = partial(solve, edges, tol * scale)
-        if tol == _TOLERANCES[0] and not _finishes(call, limit):
-            break
-        seconds, result = timed(call)
-        if seconds > limit:
-            break
-        if passes(edges, reference, *result):
-            return best_time(call)
-    return math.inf
+        if passes(edges, reference, *run(tol)):
+            for threads in (None, 1):
+                with threadpool_limits(threads, "blas"):
+                    out.value = min(out.value, best_time(partial(run, tol)))
+            return
+
+
+def _tuned(*args: Any) -> float:
+    """A factorization that fills in cannot be interrupted, so each setting runs in a child that an alarm ends."""
+    context = multiprocessing.get_context("fork")
+    seconds = context.Value("d", math.inf)
+    child = context.Process(target=_tune, args=(*args, seconds))
+    child.start()
+    child.join()
+    return seconds.value
 
 
 def tuned_times(edges: EdgeList, reference: np.ndarray, limit: float) -> dict[str, float]:
-    """Seconds for each peer; `inf` if it needs over `limit`, or over three times the best peer so far."""
+    """Seconds for each peer; `inf` if it needs over `limit`, or is well behind the best peer so far."""
     top = float(reference[-1])
     inverted = [(np.float32, "MMD_AT_PLUS_A"), (np.float64, "MMD_AT_PLUS_A"), (np.float64, "COLAMD")]
     peers = {
-        "shift-invert": [(partial(shift_invert, dtype=dtype, ordering=order), 1.0) for dtype, order in inverted],
+        "shift-invert": [
+            (partial(shift_invert, dtype=dtype, ordering=order), 1.0) for dtype, order in inverted
+        ],
         "ARPACK": [(partial(arpack, basis=basis), top) for basis in (48, 33, 80)],
         "LOBPCG+AMG": [(partial(amg_lobpcg, spare=spare), top * 0.1) for spare in (0, 4)],
     }
@@ -106,5 +116,5 @@ def tuned_times(edges: EdgeList, reference: np.ndarray, limit: float) -> dict[st
         for name in sorted(peers, key=lambda name: name != ("shift-invert" if top < 1e-3 else "ARPACK")):
             for solve, scale in peers[name]:
                 times[name] = min(times[name], _tuned(edges, reference, solve, scale, limit))
-                limit = min(limit, 3 * times[name] + 0.3)
+                limit = min(limit, 1.5 * times[name] + 0.2)
     return times

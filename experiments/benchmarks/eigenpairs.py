@@ -8,11 +8,23 @@ from . import common
 from .common import EdgeList, best_of, best_time, milliseconds, timed
 from .eigen_peers import PAIRS, passes, tuned_times
 
-REAL = ["cora", "citeseer", "pubmed", "usps_knn", "minnesota", "power_grid", "ca_grqc", "email_enron", "polblogs"]
+REAL = [
+    "cora",
+    "citeseer",
+    "pubmed",
+    "usps_knn",
+    "minnesota",
+    "power_grid",
+    "ca_grqc",
+    "email_enron",
+    "polblogs",
+]
 REAL += [f"walshaw_{name}" for name in ("3elt", "4elt", "uk", "add20", "t60k")]
 
 
-def checked_time(edges: EdgeList, init: torch.Tensor | None = None) -> tuple[float, torch.Tensor, torch.Tensor]:
+def checked_time(
+    edges: EdgeList, init: torch.Tensor | None = None
+) -> tuple[float, torch.Tensor, torch.Tensor]:
     """Our time, our vectors, and the float64 eigenvalues that every result is held to."""
     reference = ts.eigenpairs(ts.Graph(*edges).to(torch.float64), PAIRS, tol=1e-6)[0]
     values, vectors = ts.eigenpairs(ts.Graph(*edges), PAIRS, init=init)
@@ -47,7 +59,9 @@ def main() -> None:
         times = tuned_times(edges, reference.numpy(), 30 * cold + 1)
         speedups.append(min(*times.values(), 30 * cold + 1) / cold)
         seconds = map(milliseconds, (cold, *(times[peer] for peer in peers)))
-        common.print_row(name, f"{edges.num_nodes:,}", *seconds, *(f"{r[-1]:.2f}" for r in (speedups, backwards, warms)))
+        common.print_row(
+            name, f"{edges.num_nodes:,}", *seconds, *(f"{r[-1]:.2f}" for r in (speedups, backwards, warms))
+        )
     for title, ratios in (("Speed-up", speedups), ("Backward ÷ forward", backwards), ("Cold ÷ warm", warms)):
         print(f"{title}: {common.summary(ratios)}")
 

@@ -20,8 +20,10 @@ from .apply import apply_laplacian, edge_form
 from .primitive import Primitive, save
 
 
-def eigen(problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Λ `(B, k, k)` in float64, and V `(n, k)` with arbitrary signs."""
+def eigen(
+    problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Λ `(B, k, k)` in float64, and V `(n, k)`."""
     return _Eigen.apply(_Solved(problem), weight, shift, mass, init)[:2]
 
 
@@ -66,7 +68,12 @@ class _Eigen(Primitive):
         tied = (spectrum.labels[:, :, None] == spectrum.labels[:, None, :]).double()
         # The spectrum must not keep an output, whose autograd node keeps the spectrum.
         vectors = vars(spectrum).pop("vectors")
-        return spectrum.values.diag_embed(), vectors, tied, torch.tensor(len(solved.spectra) - 1, device="cpu")
+        return (
+            spectrum.values.diag_embed(),
+            vectors,
+            tied,
+            torch.tensor(len(solved.spectra) - 1, device="cpu"),
+        )
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
@@ -100,7 +107,12 @@ class _Eigen(Primitive):
         change = solved.perturb(d_weight, d_shift, d_mass, matrix, vectors)
         turn = -_gauge(tied) * members.gram(vectors, _scaled(d_mass, vectors))
         d_matrix = tied * members.gram(vectors, change) + matrix @ turn - turn @ matrix
-        return d_matrix, members.combine(vectors, turn) - _Resolve.apply(solved, *ctx.saved_tensors, change), None, None
+        return (
+            d_matrix,
+            members.combine(vectors, turn) - _Resolve.apply(solved, *ctx.saved_tensors, change),
+            None,
+            None,
+        )
 
 
 class _Resolve(Primitive):
@@ -142,4 +154,6 @@ class _Resolve(Primitive):
         d_load = d_load - solved.perturb(d_weight, d_shift, d_mass, matrix, z)
         d_load = d_load + _scaled(mass, members.combine(z, d_matrix))
         d_load = d_load - members.combine(d_border, tied * members.gram(vectors, load))
-        return _Resolve.apply(solved, *point, d_load) - members.combine(vectors, tied * members.gram(d_border, z))
+        return _Resolve.apply(solved, *point, d_load) - members.combine(
+            vectors, tied * members.gram(d_border, z)
+        )

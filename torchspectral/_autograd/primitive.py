@@ -1,5 +1,6 @@
 """What all primitives share."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -17,18 +18,32 @@ class Primitive(torch.autograd.Function):
     def __init_subclass__(cls) -> None:
         # `apply` binds its arguments to this signature on every call, and finding it costs more than a small kernel.
         cls.forward.__signature__ = inspect.signature(cls.forward)  # type: ignore[attr-defined]
+        cls.forward = staticmethod(_below_autograd(cls.forward))  # type: ignore[method-assign]
         cls.backward = staticmethod(eager(cls.backward))  # type: ignore[method-assign]
         cls.jvp = staticmethod(_first_order(cls.jvp))  # type: ignore[method-assign]
 
     @classmethod
     def vmap(cls, info: Any, in_dims: tuple, *args: Any) -> tuple[Any, Any]:
         def sample(index: int) -> Any:
-            return cls.apply(*(a if dim is None else a.select(dim, index) for a, dim in zip(args, in_dims, strict=True)))
+            return cls.apply(
+                *(a if dim is None else a.select(dim, index) for a, dim in zip(args, in_dims, strict=True))
+            )
 
         results = [sample(index) for index in range(info.batch_size)]
         if isinstance(results[0], Tensor):
             return torch.stack(results), 0
         return tuple(map(torch.stack, zip(*results, strict=True))), 0
+
+
+def _below_autograd(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Solvers make thousands of small torch calls, each quicker without the bookkeeping of views and versions."""
+
+    @functools.wraps(forward)
+    def run(*args: Any) -> Any:
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            return forward(*args)
+
+    return run
 
 
 def _first_order(jvp: Callable[..., Any]) -> Callable[..., Any]:

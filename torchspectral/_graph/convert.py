@@ -56,7 +56,9 @@ def _is_edge_list(obj: Any) -> bool:
     if isinstance(obj, np.ndarray):
         return obj.dtype.kind in "iu" and obj.ndim == 2 and len(obj) == 2 and obj.shape[1] != 2
     dense = isinstance(obj, Tensor) and obj.layout == torch.strided
-    return dense and obj.dim() == 2 and len(obj) == 2 and not obj.is_floating_point() and obj.dtype != torch.bool
+    return (
+        dense and obj.dim() == 2 and len(obj) == 2 and not obj.is_floating_point() and obj.dtype != torch.bool
+    )
 
 
 def _convert(obj: Any, directed: bool | None) -> Graph:
@@ -69,7 +71,9 @@ def _convert(obj: Any, directed: bool | None) -> Graph:
         if entries is not None:
             return _from_entries(entries.indices(), entries.values(), obj.shape, directed)
         rows = torch.repeat_interleave(obj.crow_indices().diff()) if obj.dim() == 2 else obj.col_indices()
-        return _from_entries(torch.stack([rows, obj.col_indices()]), _CsrValues.apply(obj), obj.shape, directed)
+        return _from_entries(
+            torch.stack([rows, obj.col_indices()]), _CsrValues.apply(obj), obj.shape, directed
+        )
     if isinstance(obj, Tensor | np.ndarray):
         return _from_dense(checks.tensor("graph", obj), directed)
     if "scipy" in libraries and hasattr(obj, "tocoo"):
@@ -124,10 +128,14 @@ def _from_dense(matrix: Tensor, directed: bool) -> Graph:
     member, i, j = (listed if is_tracked(matrix) else stack).nonzero().T
     batch = torch.arange(len(stack), device=stack.device).repeat_interleave(n) if matrix.dim() == 3 else None
     edge_index, size = torch.stack([i, j]) + n * member, len(stack) * n
-    return _from_entries(edge_index, stack[member, i, j], (size, size), directed, batch)._shaped(matrix.shape[:-1])
+    return _from_entries(edge_index, stack[member, i, j], (size, size), directed, batch)._shaped(
+        matrix.shape[:-1]
+    )
 
 
-def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool, batch: Any = None) -> Graph:
+def _from_entries(
+    index: Any, values: Any, shape: tuple[int, ...], directed: bool, batch: Any = None
+) -> Graph:
     _check_square(shape, (2,))
     g = Graph(index, values, shape[0], batch=batch, directed=directed)
     if not directed and g._topology.num_pairs:

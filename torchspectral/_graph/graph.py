@@ -94,8 +94,12 @@ class Graph:
         """The graph on another device, or with weights of another floating-point type."""
         if isinstance(target, torch.dtype):
             return self.with_weight(self._listed_weight().to(target))
-        edge_index, weight, batch = (t if t is None else t.to(target) for t in (self.edge_index, self._weight, self.batch))
-        return Graph(edge_index, weight, self.num_nodes, batch=batch, directed=self.directed)._shaped(self._node_shape)
+        edge_index, weight, batch = (
+            t if t is None else t.to(target) for t in (self.edge_index, self._weight, self.batch)
+        )
+        return Graph(edge_index, weight, self.num_nodes, batch=batch, directed=self.directed)._shaped(
+            self._node_shape
+        )
 
     def __repr__(self) -> str:
         facts = [f"num_nodes={self.num_nodes}", f"num_edges={self.num_edges}"]
@@ -112,11 +116,19 @@ class Graph:
     def __getstate__(self) -> dict[str, Any]:
         """Only what the caller gave is stored, so saved graphs do not depend on the caches."""
         given = {"edge_index": self._edge_index, "weight": self._weight, "num_nodes": self.num_nodes}
-        return {"format": 1, **given, "batch": self.batch, "directed": self.directed, "node_shape": self._node_shape}
+        return {
+            "format": 1,
+            **given,
+            "batch": self.batch,
+            "directed": self.directed,
+            "node_shape": self._node_shape,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] != 1:
-            raise ValueError(f"this Graph was saved in format {state['format']}; upgrade torchspectral to open it")
+            raise ValueError(
+                f"this Graph was saved in format {state['format']}; upgrade torchspectral to open it"
+            )
         given = state["edge_index"], state["weight"], state["num_nodes"]
         Graph.__init__(self, *given, batch=state["batch"], directed=state["directed"])
         self._node_shape = state["node_shape"]
@@ -128,7 +140,9 @@ class Graph:
         if self._edge_index.dim() == 2 and len(self._edge_index) == 2:
             m = self.num_edges
             if weight.shape not in ((m,), (m, 1)):
-                raise ValueError(f"weight must have shape ({m},) or ({m}, 1), one per edge; got {tuple(weight.shape)}")
+                raise ValueError(
+                    f"weight must have shape ({m},) or ({m}, 1), one per edge; got {tuple(weight.shape)}"
+                )
         checks.in_range("weight", weight, 0)
         return weight
 
@@ -148,7 +162,9 @@ class Graph:
         """The float64 weight of each distinct pair, and of each node's self loop if any is listed."""
         topology = self._topology
         pairs, listed = topology.num_pairs, self._listed_weight() * topology.share
-        merged = listed.new_zeros(pairs + topology.has_loops * self.num_nodes).scatter_add(0, topology.pair_of, listed)
+        merged = listed.new_zeros(pairs + topology.has_loops * self.num_nodes).scatter_add(
+            0, topology.pair_of, listed
+        )
         return (merged[:pairs], merged[pairs:]) if topology.has_loops else (merged, None)
 
     def _rows(self, name: str, value: Any) -> Tensor:
@@ -156,7 +172,9 @@ class Graph:
         value, lead = checks.tensor(name, value, self.device), len(self._node_shape)
         if value.shape[:lead] != self._node_shape:
             wanted = ", ".join(map(str, self._node_shape))
-            raise ValueError(f"{name} must have shape ({wanted}, ...), one row per node; got {tuple(value.shape)}")
+            raise ValueError(
+                f"{name} must have shape ({wanted}, ...), one row per node; got {tuple(value.shape)}"
+            )
         return value.reshape(self.num_nodes, value.shape[lead:].numel())
 
     def _per_node(self, rows: Tensor) -> Tensor:

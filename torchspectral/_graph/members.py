@@ -29,7 +29,11 @@ class Members:
         """Members cut into tiles of equal height: that height, each tile's member, and each node's row."""
         height = max(1, len(self.of_node) // max(2 * self.count, 1))
         tiles = (self.sizes + height - 1) // height
-        return height, torch.repeat_interleave(tiles), (tiles.cumsum(0) - tiles)[self.of_node] * height + self.rank
+        return (
+            height,
+            torch.repeat_interleave(tiles),
+            (tiles.cumsum(0) - tiles)[self.of_node] * height + self.rank,
+        )
 
     def _tiled(self, x: Tensor) -> Tensor:
         height, owners, rows = self._tiling
@@ -42,10 +46,15 @@ class Members:
         return x.new_zeros(self.count, *x.shape[1:]).index_add(0, self.of_node, x)
 
     def max(self, x: Tensor) -> Tensor:
-        """Of a non-negative block."""
+        """Of each column; negative maxima may read as 0."""
         if self.count == 1:
-            return x.amax(0, keepdim=True)
-        return x.new_zeros(self.count, x.shape[1]).scatter_reduce(0, self.of_node[:, None].expand_as(x), x, "amax")
+            # torch reduces narrow columns slowly, so rows are first folded side by side.
+            folded = len(x) // 32 * 32
+            rest = [x[:folded].reshape(-1, 32 * x.shape[1]).amax(0).view(32, -1)] if folded else []
+            return torch.cat([*rest, x[folded:]]).amax(0, keepdim=True)
+        return x.new_zeros(self.count, x.shape[1]).scatter_reduce(
+            0, self.of_node[:, None].expand_as(x), x, "amax"
+        )
 
     def spread(self, per_member: Tensor) -> Tensor:
         """Something that broadcasts as each node's member's entry."""

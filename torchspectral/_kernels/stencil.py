@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,13 @@ class Stencil:
     @property
     def num_nodes(self) -> int:
         return self.starts.shape[0] - 1
+
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """`(starts, neighbours, edges)` on the host; unsigned, which spares numba its test for negative indices."""
+        return tuple(
+            part.numpy(force=True).view(np.uint32) for part in (self.starts, self.neighbours, self.edges)
+        )
 
     @cached_property
     def rows(self) -> Tensor:

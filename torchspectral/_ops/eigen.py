@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._autograd.components import label_components
 from .._autograd.eigen import eigen
-from .._graph import Graph, GraphLike, Members, as_graph, checks
+from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, value_range
 from .._solvers.eigen import EigenProblem
 from .._solvers.ties import tie_width
@@ -76,10 +76,14 @@ def decompose(
     Accuracy suits `dtype`, by default the graph's.
     """
     if max(g.num_nodes, g._topology.members.count * k) * k > _MAX_VECTOR_ENTRIES:
-        raise ValueError(f"k is too large: {k} vectors on {g.num_nodes} nodes are over the limit of 2**31 entries")
+        raise ValueError(
+            f"k is too large: {k} vectors on {g.num_nodes} nodes are over the limit of 2**31 entries"
+        )
     dtype = torch.promote_types(dtype or g.dtype, torch.float32)
-    default_tol = 1e-10 if dtype == torch.float64 else 1e-3
-    tol = default_tol if tol is None else float(checks.scalar("tol", tol, torch.device("cpu"), 0, 1, strict=True))
+    if tol is None:
+        tol = 1e-10 if dtype == torch.float64 else 1e-3
+    else:
+        tol = float(checks.scalar("tol", tol, torch.device("cpu"), 0, 1, strict=True))
     parts = normalize(g, norm, tau, mass)
     topology, weight, working = parts.topology, parts.weight, parts.working_dtype(dtype)
     start = None
@@ -102,22 +106,6 @@ def decompose(
 
     shift = weight.new_zeros(g.num_nodes) if parts.shift is None else parts.shift
     mass = weight.new_ones(g.num_nodes) if parts.mass is None else parts.mass
-    problem = EigenProblem(topology, k + drop, bool(skip_null), tol, tie_width(dtype), working, is_tracked(shift))
-    matrix, vectors = eigen(problem, parts.weight, shift, mass, start)
-    matrix, vectors = matrix[:, drop:, drop:], vectors[:, drop:]
-    members, result = topology.members, parts.scale(vectors, 1 - parts.power)
-    signs = _signs(members, result.detach(), max(default_tol, 1e-7))
-    if start is not None:
-        agreement = members.sum(parts.scale(vectors, 1).detach() * start[:, drop:])
-        signs = torch.where(agreement == 0, signs, agreement.sign())
-    return matrix * signs[:, :, None] * signs[:, None, :], result * members.spread(signs)
-
-
-def _signs(members: Members, vectors: Tensor, near: float) -> Tensor:
-    """±1 that make each member's largest entry positive; entries within `near` of it go by lowest index."""
-    size = vectors.abs()
-    peak = size >= members.spread(members.max(size) * (1 - near))
-    # A countdown marks the first peak, and its lowest bit carries the sign.
-    countdown = torch.arange(2 * len(size) - 1, 0, -2, dtype=torch.int32, device=size.device)[:, None]
-    marks = peak * (countdown - (vectors < 0).int())
-    return (members.max(marks) % 2 * 2 - 1).to(vectors.dtype)
+    settings = bool(skip_null), tol, tie_width(dtype), working, is_tracked(shift), 1 - parts.power
+    matrix, vectors = eigen(EigenProblem(topology, k + drop, *settings), parts.weight, shift, mass, start)
+    return matrix[:, drop:, drop:], parts.scale(vectors[:, drop:], 1 - parts.power)

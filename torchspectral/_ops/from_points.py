@@ -20,17 +20,26 @@ class _Cloud:
     def __init__(self, x: Any, batch: Any) -> None:
         x = checks.tensor("x", x)
         if x.dim() not in (2, 3) or not x.numel() or (x.dim() == 3 and batch is not None):
-            raise ValueError(f"x must be non-empty with shape (n, d), or (B, n, d) without batch; got {tuple(x.shape)}")
+            raise ValueError(
+                f"x must be non-empty with shape (n, d), or (B, n, d) without batch; got {tuple(x.shape)}"
+            )
         checks.in_range("x", x)
         self.dtype = x.dtype if x.is_floating_point() else torch.get_default_dtype()
-        self.x, self.shape = x.flatten(0, -2).to(torch.promote_types(self.dtype, torch.float32)), tuple(x.shape[:-1])
+        self.x, self.shape = (
+            x.flatten(0, -2).to(torch.promote_types(self.dtype, torch.float32)),
+            tuple(x.shape[:-1]),
+        )
         self.size, self.kernels = len(self.x), kernels_for(x)
         with untracked():
             if raw(x).dim() != x.dim():
-                raise NotImplementedError("vmap cannot search for neighbours; pass x with shape (B, n, d) instead")
+                raise NotImplementedError(
+                    "vmap cannot search for neighbours; pass x with shape (B, n, d) instead"
+                )
             if x.dim() == 3:
                 batch = torch.arange(len(x), device=x.device).repeat_interleave(x.shape[1])
-            edgeless = Graph(torch.zeros(2, 0, dtype=torch.int64, device=x.device), None, self.size, batch=batch)
+            edgeless = Graph(
+                torch.zeros(2, 0, dtype=torch.int64, device=x.device), None, self.size, batch=batch
+            )
             self.batch, self.members = edgeless.batch, edgeless._topology.members
             member, self.order = self.members.of_node.sort(stable=True)
             self.member, self.points = None if batch is None else member, raw(self.x)[self.order].double()
@@ -60,7 +69,9 @@ class _Cloud:
 
 
 def _twice_variance(bandwidth: checks.Scalar | None, device: torch.device) -> Tensor | None:
-    return None if bandwidth is None else 2 * checks.scalar("bandwidth", bandwidth, device, 0, strict=True) ** 2
+    return (
+        None if bandwidth is None else 2 * checks.scalar("bandwidth", bandwidth, device, 0, strict=True) ** 2
+    )
 
 
 def _self_tuned(topology: Topology, choosers: Tensor, squared_reach: Tensor) -> Tensor:
@@ -71,7 +82,9 @@ def _self_tuned(topology: Topology, choosers: Tensor, squared_reach: Tensor) -> 
 
 
 @eager
-def knn_graph(x: Any, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, batch: Any = None) -> Graph:
+def knn_graph(
+    x: Any, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, batch: Any = None
+) -> Graph:
     """Join each row of x to its k nearest, listing each edge once; with `mutual`, only where both ends choose it.
 
     The weight is `exp(−‖x_i − x_j‖² / 2σ²)` for the bandwidth σ. Without one it is self-tuned:
@@ -94,7 +107,9 @@ def knn_graph(x: Any, k: int, *, bandwidth: checks.Scalar | None = None, mutual:
 
 
 @eager
-def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | None = None, batch: Any = None) -> Graph:
+def radius_graph(
+    x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | None = None, batch: Any = None
+) -> Graph:
     """Join the rows of x that are at most `radius` apart, listing each edge once.
 
     The weight is `exp(−‖x_i − x_j‖² / 2σ²)` for the bandwidth σ, and `exp(−4 ‖x_i − x_j‖² / radius²)` without one.
@@ -103,14 +118,19 @@ def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | No
     tensor([0.6065])
     """
     cloud = _Cloud(x, batch)
-    radius, scale = checks.scalar("radius", radius, cloud.x.device, 0, strict=True), _twice_variance(bandwidth, cloud.x.device)
+    radius, scale = (
+        checks.scalar("radius", radius, cloud.x.device, 0, strict=True),
+        _twice_variance(bandwidth, cloud.x.device),
+    )
     topology, squares = cloud.pairs(cloud.within(float(radius.detach())))
     kept = squares <= radius**2 * (1 + 4 * torch.finfo(cloud.x.dtype).eps)
     return cloud.graph(topology, squares / (radius**2 / 4 if scale is None else scale), kept)
 
 
 @eager
-def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None) -> Graph:
+def gaussian_graph(
+    x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None
+) -> Graph:
     """Join all rows of x, with the weights of `knn_graph`; k serves only to self-tune them.
 
     The limit is 2²⁶ pairs, about 11,500 points.
@@ -120,11 +140,15 @@ def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 1
     """
     cloud, k = _Cloud(x, batch), checks.integer("k", k)
     if (count := sum(size * (size - 1) // 2 for size in cloud.members.sizes.tolist())) > MAX_FULL_PAIRS:
-        raise ValueError(f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph")
+        raise ValueError(
+            f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph"
+        )
     scale = _twice_variance(bandwidth, cloud.x.device)
     topology, squares = cloud.pairs(cloud.within(math.inf))
     if scale is None:
         arcs, is_last = cloud.choices(min(k, cloud.size - 1))
         choosers, chosen = arcs[:, is_last]
-        scale = _self_tuned(topology, choosers, (cloud.x[choosers] - cloud.x[chosen]).double().square().sum(1))
+        scale = _self_tuned(
+            topology, choosers, (cloud.x[choosers] - cloud.x[chosen]).double().square().sum(1)
+        )
     return cloud.graph(topology, squares / scale)

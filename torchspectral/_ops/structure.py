@@ -61,11 +61,17 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     """
     g = as_graph(g)
     edges, fill = g.edge_index.long(), checks.scalar("weight", weight, g.device, 0)
-    looped = torch.zeros(g.num_nodes, dtype=torch.bool, device=g.device).index_fill(0, edges[0, edges[0] == edges[1]], True)
+    looped = torch.zeros(g.num_nodes, dtype=torch.bool, device=g.device).index_fill(
+        0, edges[0, edges[0] == edges[1]], True
+    )
     bare = (~looped).nonzero()[:, 0]
     listed = None
     if g._weight is not None or isinstance(weight, Tensor) or weight != 1:
-        dtype = weight.dtype if g._weight is None and torch.is_tensor(weight) and weight.is_floating_point() else g.dtype
+        dtype = (
+            weight.dtype
+            if g._weight is None and torch.is_tensor(weight) and weight.is_floating_point()
+            else g.dtype
+        )
         listed = torch.cat([g._listed_weight(), fill.expand(len(bare))]).to(dtype)
     edge_index = torch.cat([edges, bare.expand(2, -1)], 1)
     return Graph(edge_index, listed, g.num_nodes, batch=g.batch, directed=g.directed)._shaped(g._node_shape)

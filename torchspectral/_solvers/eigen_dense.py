@@ -31,8 +31,13 @@ class DenseEigen:
         self.members = chosen[batch.sizes[chosen].argsort(stable=True)]
         sizes = batch.sizes[self.members]
         # Members of one size lie side by side, so each size is one stack of matrices.
-        self.shapes = [(count, size) for size, count in torch.stack(sizes.unique_consecutive(return_counts=True), 1).tolist()]
-        slot = torch.full_like(batch.sizes, -1).index_put_((self.members,), torch.arange(len(chosen), device=chosen.device))
+        self.shapes = [
+            (count, size)
+            for size, count in torch.stack(sizes.unique_consecutive(return_counts=True), 1).tolist()
+        ]
+        slot = torch.full_like(batch.sizes, -1).index_put_(
+            (self.members,), torch.arange(len(chosen), device=chosen.device)
+        )
         slot = slot[batch.of_node]
         inside = (slot >= 0).nonzero()[:, 0]
         row = (sizes.cumsum(0) - sizes)[slot] + batch.rank
@@ -48,13 +53,17 @@ class DenseEigen:
         if len(inside) < topology.num_nodes:
             kept = slot[tails] >= 0
             tails, heads, weight = tails[kept], heads[kept], weight[kept]
-        flat[row_start[heads] + batch.rank[tails]] = -weight * scale[tails] * scale[heads]  # The lower triangle.
+        flat[row_start[heads] + batch.rank[tails]] = (
+            -weight * scale[tails] * scale[heads]
+        )  # The lower triangle.
         stacks = [
             part.view(count, size, size)
-            for part, (count, size) in zip(flat.split([c * s * s for c, s in self.shapes]), self.shapes, strict=True)
+            for part, (count, size) in zip(
+                flat.split([c * s * s for c, s in self.shapes]), self.shapes, strict=True
+            )
         ]
         if null.exists:  # Move the null space below the rest, so that tiny eigenvalues cannot mix with it.
-            root = (null.share * batch.spread(bound)).sqrt()
+            root = (mass / null.volume[null.labels] * batch.spread(bound)).sqrt()
             facts = self._by_size(torch.stack([root, null.labels], 1)[self.nodes])
             for stack, (root, label) in zip(stacks, (part.split(1, 2) for part in facts), strict=True):
                 stack.addcmul_(root * (label == label.mT), root.mT, value=-1)
@@ -67,7 +76,10 @@ class DenseEigen:
         self._all_labels = clusters(self._all, ties, noise * bound[self.members][owner[1:]])
         number = first[self.members, None] + torch.arange(k, device=first.device)
         real, number = number < sizes[:, None], number.minimum(sizes[:, None] - 1)
-        self.values, self.labels = self._all[starts[:, None] + number] * real, self._all_labels[starts[:, None] + number]
+        self.values, self.labels = (
+            self._all[starts[:, None] + number] * real,
+            self._all_labels[starts[:, None] + number],
+        )
         self._real = real[owner]
         entries = torch.cat([basis.mT.flatten() for basis in self.bases])
         where = ((sizes.square().cumsum(0) - sizes.square())[:, None] + number * sizes[:, None])[owner]
@@ -83,4 +95,7 @@ class DenseEigen:
         own = self.values[self._owner], self.labels[self._owner]
         gaps = inverse_gaps(self._all[:, None], self._all_labels[:, None], *own)[:, 0].where(self._real, 0)
         parts = zip(self.bases, self._by_size(load * self.scale), self._by_size(gaps), strict=True)
-        return torch.cat([(basis @ (basis.mT @ part * gap)).flatten(0, 1) for basis, part, gap in parts]) * self.scale
+        return (
+            torch.cat([(basis @ (basis.mT @ part * gap)).flatten(0, 1) for basis, part, gap in parts])
+            * self.scale
+        )

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from .errors import ConvergenceError
-from .lobpcg import block_width, lobpcg
+from .lobpcg import lobpcg
 from .operator import Operator
+from .start import starting_block
 from .tactics import Tactics
 from .ties import clusters, inverse_gaps
 
@@ -15,35 +16,13 @@ _LIGHT = 1e-3
 """Nodes below this share of the mean mass barely count in norms, yet their entries must be right."""
 
 
-def _noise(operator: Operator, width: int) -> Tensor:
-    generator = torch.Generator(operator.mass.device).manual_seed(0)
-    noise = operator.empty(width).uniform_(-1, 1, generator=generator)
-    return operator.remove_null(noise.mul_(operator.mass.rsqrt()[:, None]))
-
-
-def _quotients(operator: Operator, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Rayleigh quotients and residuals; x is normalized in place."""
-    image = operator.apply(x.mul_(operator.dots(x, x).rsqrt().to(x.dtype)))
-    values = operator.dots(x, image)
-    return values, image.addcmul_(x, values.to(x.dtype), value=-1)
-
-
-def _cold_start(tactics: Tactics, width: int) -> Tensor:
-    """Smoothed noise. The first steps of an eigensolver need no orthogonalization."""
-    operator = tactics.operator
-    x = _noise(operator, width)
-    if tactics.start_factored(width / 2 * operator.layer_quotient()) and tactics.factor is not None:
-        return operator.remove_null(tactics.factor(x))
-    return x
-
-
 class SparseEigen:
     """The `wanted` smallest pairs outside the null space, in the caller's units and numbering."""
 
     def __init__(self, operator: Operator, wanted: int, tol: float, ties: float, init: Tensor | None) -> None:
         self.tactics, self.wanted, self.tol = Tactics(operator), wanted, tol
-        start = _cold_start(self.tactics, block_width(wanted))
-        self.block = lobpcg(self.tactics, start, wanted, tol, ties)
+        start = starting_block(self.tactics, wanted, tol, init)
+        self.block = lobpcg(self.tactics, *start, wanted, tol, ties)
         self._labels = clusters(self.block.values[: self.block.converged], ties, self.block.error)
         self._settle_light_nodes()
         self.labels = self._labels[:wanted]
@@ -98,7 +77,9 @@ class SparseEigen:
         basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
         weighted = operator.weighted(basis)
         inner = self.tactics.choose(float(values[0]), top, cut, 10.0)
-        coarse = (values[:, None] - shifts).clamp_min(1e-3 * (cut - top) + 1e-300).reciprocal_().to(basis.dtype)
+        coarse = (
+            (values[:, None] - shifts).clamp_min(1e-3 * (cut - top) + 1e-300).reciprocal_().to(basis.dtype)
+        )
         coarse[:converged] = 0
 
         def precondition(block: Tensor) -> Tensor:
@@ -108,9 +89,13 @@ class SparseEigen:
             return result.addmm_(basis, coarse * along - weighted.T @ result)
 
         along = weighted[:, :converged].T @ residual
-        solution = torch.mm(basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts)))
+        solution = torch.mm(
+            basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts))
+        )
         # Loads on light nodes would dominate the norm and hide the error everywhere else.
-        visible = operator.kernels.column_dots(operator.mass**2 / operator.mass.clamp_min(_LIGHT), residual, residual)
+        visible = operator.kernels.column_dots(
+            operator.mass**2 / operator.mass.clamp_min(_LIGHT), residual, residual
+        )
         visible /= operator.dots(residual, residual).clamp_min(1e-300)
         noise = (10 * operator.eps) ** 2 * operator.dots(residual, residual)
         residual.addmm_(basis[:, :converged], along, alpha=-1)
@@ -126,5 +111,4 @@ class SparseEigen:
             update = precondition(residual.addcmul_(image, step, value=-1))
             previous, energy = energy, operator.dots(residual, update).abs()
             direction = update.addcmul_(direction, torch.where(running, energy / previous, 0).to(basis.dtype))
-            if __import__("os").environ.get("DBG"): print("cg",reached,getattr(inner,'degree',0))
         return solution, reached

@@ -1,7 +1,6 @@
 """The smallest eigenpairs of an `Operator`, by Knyazev's locally optimal block preconditioned CG."""
 
 import math
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,13 @@ from torch import Tensor
 
 from .errors import ConvergenceError
 from .operator import Operator
+from .preconditioners import Chebyshev
 from .tactics import Tactics
 
 _PATIENCE = 12
+_FILTER_GAIN = (
+    3  # A polynomial that gains this much needs no momentum, and plain subspace iteration is cheaper.
+)
 
 
 class RitzBlock(NamedTuple):
@@ -27,86 +30,118 @@ class RitzBlock(NamedTuple):
     """Estimates the first eigenvalue beyond the block."""
 
 
-def block_width(wanted: int) -> int:
-    """Spare vectors speed up the last wanted ones, and deflate the backward solves."""
-    return -(-(wanted + max(5, wanted // 4)) // 8) * 8
-
-
-def _small_problem(stiffness: Tensor, overlap: Tensor, eps: float) -> tuple[Tensor, Tensor]:
-    """Solve `K c = θ M c` from the upper triangles, without the directions that rounding has erased."""
+def _whitening(overlap: Tensor, eps: float) -> tuple[Tensor, int]:
+    """Coefficients that orthonormalize a basis, and how many of the first are directions lost to rounding."""
+    factor, failed = torch.linalg.cholesky_ex(overlap, upper=True)
+    if not failed:
+        identity = torch.eye(len(factor), dtype=factor.dtype, device=factor.device)
+        inverse = torch.linalg.solve_triangular(factor, identity, upper=True)
+        if _cancellation(overlap, inverse) * eps < 1e-3:
+            return inverse, 0
     scale = overlap.diagonal().clamp_min(1e-300).rsqrt()[:, None]
-    sizes, axes = torch.linalg.eigh(overlap * scale * scale.T, UPLO="U")
-    lost = int((sizes < 100 * eps).sum())
-    basis = scale * axes[:, lost:] * sizes[lost:].rsqrt()
-    values, vectors = torch.linalg.eigh(basis.T @ (stiffness.triu() + stiffness.triu(1).T) @ basis)
-    return values, basis @ vectors
+    sizes, axes = torch.linalg.eigh(overlap * scale * scale.T)
+    return scale * axes * sizes.clamp_min(eps).rsqrt(), int((sizes < 1e3 * eps).sum())
 
 
-class _Search:
-    """The Ritz vectors `x` with their residuals, and the previous step."""
-
-    def __init__(self, operator: Operator, x: Tensor) -> None:
-        self.operator, self.width = operator, x.shape[1]
-        self.values = x.new_zeros(self.width, dtype=torch.float64)
-        self.step: tuple[Tensor, Tensor, Tensor] | None = None
-        self._adopt(x)
-        self.improve(None, slice(0), False)
-
-    def _adopt(self, x: Tensor) -> None:
-        operator = self.operator
-        self.x, self.weighted, self.residual = x, operator.weighted(x), operator.apply(x, self.values)
-        self.overlap = (self.weighted.T @ x).double()
-        self.stiffness = (self.weighted.T @ self.residual).double() + self.overlap * self.values
-
-    def is_orthonormal(self) -> bool:
-        error = self.overlap - torch.eye(self.width, dtype=torch.float64, device=self.x.device)
-        return float(error.abs().max()) < 100 * self.operator.eps
-
-    def improve(self, correction: Tensor | None, active: slice, momentum: bool) -> None:
-        """Rayleigh–Ritz on x, the previous step and the correction. Only `active` columns keep a step."""
-        operator, width = self.operator, self.width
-        blocks, stiffness, overlap = [self.x], self.stiffness, self.overlap
-        if correction is not None:
-            if momentum and self.step is not None:
-                blocks.append(self.step[0])
-                stiffness, overlap = _bordered(stiffness, self.step[1]), _bordered(overlap, self.step[2])
-            operator.remove_null(correction).addmm_(self.x, self.weighted.T @ correction, alpha=-1)
-            blocks.append(correction)
-            image, weighted = operator.apply(correction).mul_(operator.mass[:, None]), operator.weighted(correction)
-            stiffness = _bordered(stiffness, torch.cat([block.T @ image for block in blocks]).double())
-            overlap = _bordered(overlap, torch.cat([block.T @ weighted for block in blocks]).double())
-
-        values, vectors = _small_problem(stiffness, overlap, operator.eps)
-        self.values, self.beyond = values[:width], float(values[min(width, len(values) - 1)])
-        rotation = vectors[:, :width]
-        pieces = rotation.to(operator.dtype).split([block.shape[1] for block in blocks])
-        x, self.step = torch.mm(blocks[-1], pieces[-1], out=operator.empty(width)), None
-        if len(blocks) == 3:
-            x.addmm_(blocks[1], pieces[1])
-        if len(blocks) > 1:
-            step = torch.nn.functional.pad(rotation[width:, active], (0, 0, width, 0))
-            both = torch.cat([rotation, step], 1).T
-            grams = (both @ (gram.triu() + gram.triu(1).T) @ step for gram in (stiffness, overlap))
-            self.step = operator.empty(step.shape[1]).copy_(x[:, active]), *grams
-            x.addmm_(self.x, pieces[0])
-        self._adopt(x)
+def _cancellation(overlap: Tensor, coefficients: Tensor) -> float:
+    """By how much combining a basis into unit vectors magnifies the rounding in its Gram matrix."""
+    return float((overlap.diagonal() @ (coefficients * coefficients)).max())
 
 
 def _bordered(gram: Tensor, columns: Tensor) -> Tensor:
-    return torch.cat([torch.nn.functional.pad(gram, (0, 0, 0, columns.shape[1])), columns], 1)
+    """The symmetric matrix with `gram` at the top left and `columns` on the right."""
+    size = len(gram)
+    return torch.cat([torch.cat([gram, columns[:size].T]), columns], 1)
 
 
-def lobpcg(tactics: Tactics, start: Tensor, wanted: int, tol: float, ties: float) -> RitzBlock:
+class _Search:
+    """Ritz pairs `values` and `x` with their residuals, and the step that led to them."""
+
+    def __init__(self, operator: Operator, x: Tensor) -> None:
+        self.operator, self.width = operator, x.shape[1]
+        self.restart(x)
+
+    def _gram(self, blocks: list[Tensor], weighted: Tensor) -> Tensor:
+        products = [block.T @ weighted for block in blocks]
+        return (torch.cat(products) if len(blocks) > 1 else products[0]).double()
+
+    def _combine(self, x: Tensor, coefficients: Tensor) -> Tensor:
+        return torch.mm(x, coefficients.to(x.dtype), out=self.operator.empty(coefficients.shape[1]))
+
+    def _adopt(self, values: Tensor, x: Tensor) -> None:
+        self.values, self.x = values, x
+        self.residual = self.operator.apply(x, values)
+
+    def restart(self, x: Tensor) -> None:
+        """Rayleigh–Ritz on x alone. Rounding noise takes the place of any directions that x has lost."""
+        operator = self.operator
+        for _ in range(4):
+            weighted = operator.weighted(operator.remove_null(x))
+            basis, lost = _whitening(overlap := self._gram([x], weighted), operator.eps)
+            if not lost:
+                break
+            x = self._combine(x, basis)
+        values, vectors = torch.linalg.eigh(basis.T @ self._gram([operator.apply(x)], weighted) @ basis)
+        rotation = basis @ vectors
+        self._adopt(values, self._combine(x, rotation))
+        self.step: Tensor | None = None
+        self.beyond = float(values[-1])
+        self.is_orthonormal = _cancellation(overlap, rotation) < 30
+
+    def filter(self, correction: Tensor, active: slice) -> None:
+        """One step of subspace iteration."""
+        self.x[:, active] -= correction
+        self.restart(self.x)
+
+    def descend(self, correction: Tensor, active: slice) -> None:
+        """Rayleigh–Ritz on x, the previous step and the correction. Only `active` columns keep a step."""
+        operator, width, x = self.operator, self.width, self.x
+        weighted = operator.weighted(x)
+        overlap = self._gram([x], weighted)
+        stiffness = self._gram([weighted], self.residual) + overlap * self.values
+        operator.remove_null(correction).addmm_(x, weighted.T @ correction, alpha=-1)
+        blocks = [x]
+        for block in [operator.remove_null(correction)] + ([] if self.step is None else [self.step]):
+            blocks.append(block)
+            image = operator.apply(block).mul_(operator.mass[:, None])
+            stiffness = _bordered(stiffness, self._gram(blocks, image))
+            overlap = _bordered(
+                overlap, self._gram(blocks, torch.mul(block, operator.mass[:, None], out=image))
+            )
+
+        basis, lost = _whitening(overlap, operator.eps)
+        basis = basis[:, lost:]
+        values, vectors = torch.linalg.eigh(basis.T @ stiffness @ basis)
+        pieces = (basis @ vectors[:, :width]).to(x.dtype).split([block.shape[1] for block in blocks])
+        step = self._combine(correction, pieces[1])
+        if self.step is not None:
+            step.addmm_(self.step, pieces[2])
+        self._adopt(values[:width], operator.remove_null(torch.addmm(step, x, pieces[0], out=weighted)))
+        self.step, self.beyond = operator.columns(step, active), float(values[min(width, len(values) - 1)])
+        self.is_orthonormal = False
+
+
+def _window(unfinished: np.ndarray, depth: int, width: int, gain: float) -> slice:
+    """The columns to improve, in whole vectors of 8. Spare ones join in unless little is left to do."""
+    first, stop = (int(unfinished[0]), int(unfinished[-1]) + 1) if len(unfinished) else (0, width)
+    stop = stop if gain < 4 else max(stop, depth)
+    size = -(-(stop - first) // 8) * 8
+    return slice(min(first, width - size), min(first + size, width))
+
+
+def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float, ties: float) -> RitzBlock:
     """Iterate until `wanted` residuals are within `tol` of the largest wanted value, or at rounding level.
 
-    Spare values that may tie with the last wanted one, within the relative width `ties`, converge too.
+    Spare values that may tie with the last wanted one, within the relative width `ties`, converge too, and the
+    next one far enough to rule out an eigenvalue hidden in it. Columns of `start` past `depth` are mere padding.
     """
     search = _Search(tactics.operator, start)
     width, best, waited, previous_top = search.width, math.inf, 0, math.inf
     while True:
         operator, values = tactics.operator, search.values.numpy(force=True)
-        norms = operator.dots(search.residual, search.residual).sqrt_().numpy(force=True)
-        top, cut = max(values[wanted - 1], 0.0), values[-1] + float(os.environ.get("CUT",0.1)) * (search.beyond - values[-1])
+        norms = np.sqrt(operator.dots(search.residual, search.residual).numpy(force=True))
+        top, cut = max(float(values[wanted - 1]), 0.0), float(values[depth - 1])
+        cut += 0.1 * (search.beyond - cut) * (depth == width)
         exact = operator.dtype == torch.float64
         if not exact and tol * top < operator.eps / 2:
             tactics.promote()
@@ -114,20 +149,21 @@ def lobpcg(tactics: Tactics, start: Tensor, wanted: int, tol: float, ties: float
             continue
         target = max(tol * top, 8 * operator.eps if exact else 0.0)
         errors = np.minimum(norms, norms**2 / np.maximum(cut - values, 1e-300))
-        near = values - top <= ties * top + np.minimum(errors, 100 * tol * (cut - top))
+        near = values - top <= ties * top + np.minimum(errors, 10 * tol * (cut - top))
         needed = wanted + int(np.cumprod(near[wanted:]).sum())
-        unfinished = np.flatnonzero(norms[:needed] > target)
+        excess = norms[: needed + 1] / target
+        if needed < width:
+            excess[needed] = norms[needed] / max(0.5 * (values[needed] - top), 2 * target)
+        unfinished, gain = np.flatnonzero(excess > 1), float(excess.max())
         # At rounding level residuals say little about tiny eigenvalues, so those must also have settled.
         settled = target == tol * top or abs(top - previous_top) <= tol * top + operator.eps
-        if os.environ.get("DBG"): print(f"top {top:.5g} last {values[-1]:.5g} beyond {search.beyond:.5g} gain {norms[:needed].max()/target:.3g} needed {needed} first {unfinished[:1]} guard {norms[wanted]/target:.3g}",end=' ')
         if not len(unfinished) and settled:
-            if search.is_orthonormal() or search.step is None:
+            if search.is_orthonormal:
                 error = 2 * min(errors[:needed].max(), 10 * tol**2 * top) + 8 * torch.finfo(torch.float64).eps
                 return RitzBlock(search.values, search.x, needed, error, cut)
-            search.improve(None, slice(0), False)
+            search.restart(search.x)
             continue
 
-        gain = norms[:needed].max() / target
         progress = gain < 0.5 * best or top < 0.9 * previous_top
         best, waited, previous_top = (gain, 0, top) if progress else (best, waited + 1, top)
         if waited > _PATIENCE:
@@ -137,8 +173,20 @@ def lobpcg(tactics: Tactics, start: Tensor, wanted: int, tol: float, ties: float
                 )
             search, best, waited = _Search(tactics.operator, search.x.to(tactics.operator.dtype)), math.inf, 0
             continue
-        active = slice(unfinished[0] // 8 * 8 if len(unfinished) else 0, width)
-        precondition = tactics.choose(values[0], top, cut, 1.5 * gain)
-        if os.environ.get("DBG"): print(operator.dtype,getattr(precondition,'degree',None) or ('chol',precondition.damping))
+        active = _window(
+            unfinished,
+            min(depth, needed + 8) if len(unfinished) == 1 else depth,
+            width,
+            gain if waited < 2 else math.inf,
+        )
+        depth = max(depth, active.stop)
+        precondition = tactics.choose(float(values[0]), top, cut, 2 * gain)
         correction = precondition(operator.columns(search.residual, active), search.values[active])
-        search.improve(correction, active, True)
+        if (
+            isinstance(precondition, Chebyshev)
+            and precondition.gain(top) > min(_FILTER_GAIN, gain)
+            and waited < 2
+        ):
+            search.filter(correction, active)
+        else:
+            search.descend(correction, active)

@@ -10,10 +10,9 @@ class NullSpace:
     """The components of a graph. Their indicators are null vectors if `exists`, that is, without a shift."""
 
     def __init__(self, topology: Topology, weight: Tensor, mass: Tensor, exists: bool) -> None:
-        self.members, self.exists = topology.members, exists
+        self.members, self.mass, self.exists = topology.members, mass, exists
         self.labels, self.count = topology.kernels.label_components(topology.ends, weight, topology.num_nodes)
         self.volume = mass.new_zeros(self.count).scatter_add_(0, self.labels, mass)
-        self.share = mass / self.volume.index_select(0, self.labels)
         self.owner = self.labels.new_zeros(self.count).scatter_(0, self.labels, self.members.of_node)
         self.dimension = self.owner.bincount(minlength=self.members.count) * exists
 
@@ -23,9 +22,15 @@ class NullSpace:
         They are Gram–Schmidt applied to the constant and then the indicators, largest component first: vector
         j > 0 contrasts component j − 1 with all later ones.
         """
+        if width == 1:
+            return self.members.spread(self.members.sum(self.mass)).rsqrt().to(dtype)[:, None]
         order = (self.owner * (len(self.labels) + 1) - self.labels.bincount()).argsort(stable=True)
-        rank = (order.argsort() - (self.dimension.cumsum(0) - self.dimension)[self.owner]).clamp_max(width - 1)
-        volume = self.volume.new_zeros(self.members.count, width).index_put_((self.owner, rank), self.volume, True)
+        rank = (order.argsort() - (self.dimension.cumsum(0) - self.dimension)[self.owner]).clamp_max(
+            width - 1
+        )
+        volume = self.volume.new_zeros(self.members.count, width).index_put_(
+            (self.owner, rank), self.volume, True
+        )
         onward = volume.flip(1).cumsum(1).flip(1)
         own, later, both = volume[self.owner, :-1], onward[self.owner, 1:], onward[self.owner, :-1]
         offset = rank[:, None] - torch.arange(width - 1, device=rank.device)

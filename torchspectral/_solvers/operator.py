@@ -26,7 +26,9 @@ class Operator:
     vectors; solvers stay orthogonal to those. Blocks are contiguous, of a width that `kernels` accepts.
     """
 
-    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None) -> None:
+    def __init__(
+        self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None
+    ) -> None:
         self.topology, self.kernels, self.size = topology, topology.kernels, topology.num_nodes
         self.order, _, self.stencil = topology.ordering
         self.mass_unit, degree = float(mass.mean()), degrees(topology, weight)
@@ -39,7 +41,10 @@ class Operator:
         self.labels = None if labels is None else labels.index_select(0, self.order)
         if self.labels is not None:
             volume = self.labels.bincount(self.exact_mass)
-            self.nullity, self.exact_share = len(volume), self.exact_mass / volume.index_select(0, self.labels)
+            self.nullity, self.exact_share = (
+                len(volume),
+                self.exact_mass / volume.index_select(0, self.labels),
+            )
 
     def in_precision(self, dtype: torch.dtype) -> "Operator":
         """A copy that can compute, in `dtype`."""
@@ -71,10 +76,17 @@ class Operator:
         return part if part.is_contiguous() else self.empty(part.shape[1]).copy_(part)
 
     def recur(
-        self, previous: Tensor, current: Tensor, scalars: np.ndarray, source: Tensor | None = None, factors: Tensor | None = None
+        self,
+        previous: Tensor,
+        current: Tensor,
+        scalars: np.ndarray,
+        source: Tensor | None = None,
+        factors: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         factors = None if factors is None else factors.to(current)
-        return self.kernels.recur(self.stencil, self.values, self.diagonal, previous, current, scalars, source, factors)
+        return self.kernels.recur(
+            self.stencil, self.values, self.diagonal, previous, current, scalars, source, factors
+        )
 
     def apply(self, x: Tensor, shifts: Tensor | None = None, out: Tensor | None = None) -> Tensor:
         """`A x − x diag(shifts)`."""

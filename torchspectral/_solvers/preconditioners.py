@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._kernels import Stencil, cpu
+from .._kernels import cpu
 from .operator import Operator
 
 
@@ -25,6 +25,20 @@ class Chebyshev:
     def __init__(self, operator: Operator, cut: float, degree: int) -> None:
         self.operator, self.cut, self.degree = operator, cut, degree
 
+    def gain(self, value: float) -> float:
+        """By how much the filter raises an eigenvector at `value` above those beyond the cut."""
+        return math.cosh(min(self.degree * growth_rate(value, self.cut), 700))
+
+    def _scalars(self) -> np.ndarray:
+        scalars = np.empty((self.degree, 3))
+        scalars[:] = -4 / (1 - self.cut), 2 * (1 + self.cut) / (1 - self.cut), -1
+        scalars[0] *= 0.5, 0.5, 0
+        return scalars
+
+    def filter(self, x: Tensor) -> Tensor:
+        """The Chebyshev polynomial times x, which is overwritten. Quicker but rougher than a correction."""
+        return self.operator.recur(self.operator.empty(x.shape[1]), x, self._scalars())[1]
+
     def __call__(self, residual: Tensor, shifts: Tensor) -> Tensor:
         radius, centre = (1 - self.cut) / 2, (1 + self.cut) / 2
         # With B = (centre − A) / radius, e_k = T_k(β) x − T_k(B) x obeys
@@ -34,10 +48,12 @@ class Chebyshev:
         ratios = np.exp((steps - self.degree) * rates) * (1 + np.exp(-2 * steps * rates))
         ratios /= 1 + np.exp(-2 * self.degree * rates)  # T_k(β) / T_degree(β), without overflow
         factors = torch.from_numpy(np.maximum(ratios, 1e-15) * (2 / radius)).to(residual)
-        scalars = np.tile([-2 / radius, 2 * centre / radius, -1.0], (self.degree - 1, 1))
+        scalars = self._scalars()[1:]
         scalars[0, 2] = 0.0
-        first = torch.mul(residual, factors[0] / 2, out=self.operator.empty(residual.shape[1]))
-        return self.operator.recur(self.operator.empty(residual.shape[1]), first, scalars, residual, factors[1:])[1]
+        first = torch.mul(residual, factors[0].mul_(0.5), out=self.operator.empty(residual.shape[1]))
+        return self.operator.recur(
+            self.operator.empty(residual.shape[1]), first, scalars, residual, factors[1:]
+        )[1]
 
 
 class Cholesky:
@@ -48,10 +64,10 @@ class Cholesky:
 
     def __init__(self, operator: Operator, damping: float, copies: int) -> None:
         self.operator, self.damping, self.copies = operator, damping, copies
-        mass, stencil = operator.exact_mass.cpu(), operator.stencil
-        excess = (operator.exact_diagonal.cpu() - operator.least + damping) * mass
-        host = Stencil(stencil.starts.cpu(), stencil.neighbours.cpu(), stencil.edges.cpu())
-        self.factor = cpu.factorize(host, operator.weight.cpu(), excess, copies, operator.dtype)
+        excess = (operator.exact_diagonal - operator.least + damping) * operator.exact_mass
+        self.factor = cpu.factorize(
+            operator.stencil, operator.weight.cpu(), excess.cpu(), copies, operator.dtype
+        )
         self.row_mass = operator.mass.numpy(force=True)[self.factor.order]
 
     def __call__(self, residual: Tensor, shifts: Tensor | None = None) -> Tensor:

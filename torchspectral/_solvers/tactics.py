@@ -12,6 +12,7 @@ from .preconditioners import Chebyshev, Cholesky, Preconditioner, growth_rate
 _FACTOR_COST = {"cpu": 700}
 _HOST_FACTOR_COST = 50_000
 _MAX_COPIES = 8
+_MAX_GAIN = 300  # Beyond it, a fresh estimate of the cut is worth more than a higher degree.
 
 
 class Tactics:
@@ -45,7 +46,7 @@ class Tactics:
         """The degree that gives `gain` at `top`, unless lower eigenvectors would drown the result."""
         cut = min(max(cut, top * (1 + 1e-4), 1e-30), 0.9 + 0.1 * top, 1 - 1e-4)
         rate, headroom = growth_rate(top, cut), -math.log(self.operator.eps)
-        degree = math.acosh(min(max(gain, 2), 1000)) / max(rate, 1e-9)
+        degree = math.acosh(min(max(gain, 2), _MAX_GAIN)) / max(rate, 1e-9)
         for value, share in ((self.operator.least, 0.9), (lowest, 0.6)):
             degree = min(degree, share * headroom / max(growth_rate(value, cut) - rate, 1e-9))
         return Chebyshev(self.operator, cut, max(2, min(math.ceil(degree), 1000)))

@@ -38,7 +38,9 @@ class SpectralEmbedding(Layer):
     ) -> None:
         checks.one_of("norm", norm, POWERS)
         k = checks.integer("k", k)
-        super().__init__(k=k, norm=norm, skip_null=skip_null, tol=tol, warm_start=warm_start, random_sign=random_sign)
+        super().__init__(
+            k=k, norm=norm, skip_null=skip_null, tol=tol, warm_start=warm_start, random_sign=random_sign
+        )
         self._hyperparameter("tau", tau, learnable)
         self.generator = generator
         self._last: Tensor | None = None
@@ -56,7 +58,14 @@ class SpectralEmbedding(Layer):
         g, last = as_graph(graph, weight, num_nodes, batch=batch), self._last
         fits = last is not None and last.shape == (*g._node_shape, self.k) and last.device == g.device
         vectors = spectral_embedding(
-            g, self.k, self.norm, skip_null=self.skip_null, init=last if fits else None, tol=self.tol, tau=self.tau, mass=mass
+            g,
+            self.k,
+            self.norm,
+            skip_null=self.skip_null,
+            init=last if fits else None,
+            tol=self.tol,
+            tau=self.tau,
+            mass=mass,
         )
         if self.warm_start:
             with untracked():
@@ -76,13 +85,25 @@ class DiffusionMap(Layer):
     """
 
     def __init__(
-        self, k: int, t: checks.Scalar = 1, *, alpha: checks.Scalar = 0, tol: float | None = None, learnable: bool = False
+        self,
+        k: int,
+        t: checks.Scalar = 1,
+        *,
+        alpha: checks.Scalar = 0,
+        tol: float | None = None,
+        learnable: bool = False,
     ) -> None:
         super().__init__(k=checks.integer("k", k), tol=tol)
         self._hyperparameter("t", t, learnable)
         self._hyperparameter("alpha", alpha, learnable, fraction=learnable)
 
     def forward(
-        self, graph: GraphLike, weight: Tensor | None = None, batch: Tensor | None = None, num_nodes: int | None = None
+        self,
+        graph: GraphLike,
+        weight: Tensor | None = None,
+        batch: Tensor | None = None,
+        num_nodes: int | None = None,
     ) -> Tensor:
-        return diffusion_map(as_graph(graph, weight, num_nodes, batch=batch), self.k, self.t, alpha=self.alpha, tol=self.tol)
+        return diffusion_map(
+            as_graph(graph, weight, num_nodes, batch=batch), self.k, self.t, alpha=self.alpha, tol=self.tol
+        )

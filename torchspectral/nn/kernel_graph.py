@@ -14,7 +14,9 @@ class KernelGraph(Layer):
     Graph(num_nodes=3, num_edges=2, weight=torch.float32)
     """
 
-    def __init__(self, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, learnable: bool = False) -> None:
+    def __init__(
+        self, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, learnable: bool = False
+    ) -> None:
         super().__init__(k=checks.integer("k", k), mutual=mutual)
         if bandwidth is None and not learnable:
             self.bandwidth = None

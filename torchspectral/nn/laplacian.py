@@ -24,6 +24,17 @@ class Laplacian(Layer):
 
     @eager
     def forward(
-        self, x: Tensor, graph: GraphLike, weight: Tensor | None = None, batch: Tensor | None = None, *, mass: Tensor | None = None
+        self,
+        x: Tensor,
+        graph: GraphLike,
+        weight: Tensor | None = None,
+        batch: Tensor | None = None,
+        *,
+        mass: Tensor | None = None,
     ) -> Tensor:
-        return LaplacianOperator(require_undirected(graph_for_signal(graph, x, weight, batch)), self.norm, self.tau, mass) @ x
+        return (
+            LaplacianOperator(
+                require_undirected(graph_for_signal(graph, x, weight, batch)), self.norm, self.tau, mass
+            )
+            @ x
+        )

@@ -26,7 +26,13 @@ class Layer(torch.nn.Module):
             setattr(self, name, value)
 
     def _hyperparameter(
-        self, name: str, value: checks.Scalar, learnable: bool, *, strict: bool = False, fraction: bool = False
+        self,
+        name: str,
+        value: checks.Scalar,
+        learnable: bool,
+        *,
+        strict: bool = False,
+        fraction: bool = False,
     ) -> None:
         """Add a value that is at least 0, above 0 if `strict`, and at most 1 if `fraction`."""
         values = checks.tensor(name, value).detach()

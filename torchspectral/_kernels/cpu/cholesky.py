@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 from ..stencil import Stencil
-from .jit import Array, array, helper, indices, kernel, row_span, threaded, threads_for
+from .jit import Array, array, helper, kernel, row_span, threaded, threads_for
 from .lanes import Tile, fma, load, store, tile_for, times
 from .products import empty, padded
 
 # Each edge is one record, threaded on the lists of both its ends. `ends` is the XOR of the two.
-_EDGE = np.dtype([("weight", "f8"), ("next_low", "i4"), ("next_high", "i4"), ("ends", "i4"), ("copies", "i4")])
+_EDGE = np.dtype(
+    [("weight", "f8"), ("next_low", "i4"), ("next_high", "i4"), ("ends", "i4"), ("copies", "i4")]
+)
 _NODE = np.dtype([("excess", "f8"), ("head", "i4"), ("degree", "i4"), ("seen", "i4"), ("round", "i4")])
 _NEIGHBOUR = np.dtype([("weight", "f8"), ("beyond", "f8"), ("node", "i4"), ("copies", "i4")])
 _GOLDEN = 0.6180339887498949
@@ -120,7 +122,14 @@ def _sample_clique(
 
 @kernel
 def _eliminate_round(
-    nodes: Array, edges: Array, used: int, waiting: Array, this_round: int, copies: int, star: Array, out: tuple
+    nodes: Array,
+    edges: Array,
+    used: int,
+    waiting: Array,
+    this_round: int,
+    copies: int,
+    star: Array,
+    out: tuple,
 ) -> tuple[int, int]:
     """Returns the edge records now in use, and how many nodes are left at the front of `waiting`."""
     order, pivots, starts, columns, ratios = out
@@ -178,8 +187,7 @@ def factorize(stencil: Stencil, weight: Tensor, excess: Tensor, copies: int, dty
     nodes["excess"], nodes["head"] = array(excess), -1
     live = copies * (len(stencil.neighbours) // 2)  # Bounds the edges alive at once, so a round's output too.
     edges, columns, ratios = np.empty(5 * live, _EDGE), np.empty(5 * live, np.uint32), np.empty(5 * live)
-    rows = indices(stencil.starts), indices(stencil.neighbours), indices(stencil.edges)
-    used = _load_graph(rows, array(weight), copies, nodes, edges)
+    used = _load_graph(stencil.arrays, array(weight), copies, nodes, edges)
     order, pivots, starts = np.empty(n, np.uint32), np.empty(n), np.zeros(n + 1, np.uint32)
     waiting, rounds = np.arange(n), [0]
     while len(waiting):
@@ -213,7 +221,14 @@ def _substitute_rows(part: int, parts: int, args: tuple) -> None:
 
 @kernel
 def _substitute(
-    threads: int, triangle: tuple, order: Array, spans: Array, scale: Array, source: Array, out: Array, tile: Tile
+    threads: int,
+    triangle: tuple,
+    order: Array,
+    spans: Array,
+    scale: Array,
+    source: Array,
+    out: Array,
+    tile: Tile,
 ) -> None:
     for k in range(len(spans)):
         low, high = spans[k, 0], spans[k, 1]

@@ -73,7 +73,9 @@ def threaded(function: Callable[..., None]) -> Any:
 def _emit_fork(context: Any, builder: Any, body: Any, signature: Any, parts: Any, args: Any) -> None:
     """Emit a worker that draws part numbers until none is left, and start it on `parts` threads."""
     word, pointer = ir.IntType(32), cgutils.voidptr_t
-    job = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, [parts.type(0), parts, args]))
+    job = cgutils.alloca_once_value(
+        builder, cgutils.make_anonymous_struct(builder, [parts.type(0), parts, args])
+    )
 
     worker_type = ir.FunctionType(ir.VoidType(), [pointer])
     worker = ir.Function(builder.module, worker_type, builder.module.get_unique_name("worker"))
@@ -128,7 +130,7 @@ def row_span(starts: Array, low: int, high: int, part: int, parts: int) -> tuple
 
 def array(tensor: torch.Tensor) -> Array:
     """The tensor's memory as a contiguous array; a strided tensor is copied."""
-    return tensor.contiguous().numpy(force=True)
+    return (tensor.detach() if tensor.requires_grad else tensor).contiguous().numpy()
 
 
 def indices(tensor: torch.Tensor) -> Array:

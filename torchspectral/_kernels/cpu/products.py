@@ -1,5 +1,7 @@
 """Sparse products over blocks of columns. `portable` states what each function computes."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,10 +15,10 @@ _LOOKAHEAD = np.uint64(24)
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
-    if like.shape[0] < 4096:
+    size = math.prod(shape) * like.element_size()
+    if size < 2**22:
         return like.new_empty(shape)
     # NumPy asks for huge pages and torch does not: fewer page faults, and faster random access.
-    size = int(np.prod(shape)) * like.element_size()
     raw = np.empty(size + _CACHE_LINE, np.uint8)
     offset = -raw.ctypes.data % _CACHE_LINE
     return torch.from_numpy(raw[offset : offset + size].view(f"f{like.element_size()}").reshape(shape))
@@ -33,17 +35,18 @@ def _step_rows(part: int, parts: int, args: tuple) -> None:
     first, last = row_span(starts, 0, len(x), part, parts)
     # Meshes have few, nearby neighbours, which the hardware fetches unasked.
     scattered, final = x.size > 200_000 and len(values) > 6 * len(x), np.uint64(len(values) - 1)
-    for i in range(first, last):
-        for column in range(0, x.shape[1], len(tile)):
+    for column in range(0, x.shape[1], len(tile)):
+        factor = load(factors, 0, column, tile) if len(factors) else zeros(x, tile)
+        for i in range(np.uint64(first), np.uint64(last)):
             own = load(x, i, column, tile)
-            flow = times(diagonal[np.uint64(i)], own)
-            for slot in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            flow = times(diagonal[i], own)
+            for slot in range(np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)])):
                 if scattered:
                     prefetch(x, neighbours[min(slot + _LOOKAHEAD, final)], column, tile)
                 flow = fma(values[slot], minus(own, load(x, neighbours[slot], column, tile)), flow)
             result = fma(scale, flow, times(offset, own))
             if len(factors):
-                result = fma(load(factors, 0, column, tile), load(source, i, column, tile), result)
+                result = fma(factor, load(source, i, column, tile), result)
             if carry:
                 result = fma(carry, load(out, i, column, tile), result)
             store(out, i, column, result)
@@ -81,7 +84,7 @@ def recur(
 ) -> tuple[Tensor, Tensor]:
     out, x = array(previous), array(current)
     work = (values.shape[0] + 3 * len(x)) * max(x.shape[1], 8)
-    matrix = indices(stencil.starts), indices(stencil.neighbours), array(values), array(diagonal)
+    matrix = *stencil.arrays[:2], array(values), array(diagonal)
     terms = (x, x[:0]) if source is None or factors is None else (array(source), array(factors))
     # Returning to Python every tenth of a second or so lets Ctrl-C through.
     stride = 2 * max(1, 200_000_000 // (work + 1))
@@ -139,7 +142,9 @@ def _column_dots(threads: int, args: tuple) -> None:
 def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
     right, threads = array(x), threads_for(x.numel())
     sums = np.zeros((threads, x.shape[1]))
-    _column_dots(threads, (array(mass), array(y), right, sums.astype(right.dtype), sums, tile_for(x.shape[1])))
+    _column_dots(
+        threads, (array(mass), array(y), right, sums.astype(right.dtype), sums, tile_for(x.shape[1]))
+    )
     return torch.from_numpy(sums.sum(0))
 
 
@@ -171,7 +176,9 @@ def _subtract_part(part: int, parts: int, args: tuple) -> None:
 
 
 @kernel
-def _center(threads: int, labels: Array, share: Array, x: Array, work: Array, sums: Array, tile: Tile) -> None:
+def _center(
+    threads: int, labels: Array, share: Array, x: Array, work: Array, sums: Array, tile: Tile
+) -> None:
     _group_sums_part(len(sums), (labels, share, x, work, sums, tile))
     for group in range(sums.shape[1]):
         for column in range(x.shape[1]):

@@ -7,6 +7,8 @@ from torch import Tensor
 from ..stencil import Layout, Stencil
 from .jit import Array, array, helper, indices, kernel
 
+_WINDOW = 512
+
 
 def _int32(*shape: int) -> Array:
     return np.empty(shape, np.uint32)
@@ -121,7 +123,9 @@ def _label_components(ends: Array, weight: Array, parent: Array, labels: Array) 
 
 def label_components(ends: Tensor, weight: Tensor, num_nodes: int) -> tuple[Tensor, int]:
     labels = np.empty(num_nodes, np.int64)
-    count = _label_components(indices(ends), array(weight.double()), np.arange(num_nodes, dtype=np.uint32), labels)
+    count = _label_components(
+        indices(ends), array(weight.double()), np.arange(num_nodes, dtype=np.uint32), labels
+    )
     return torch.from_numpy(labels), count
 
 
@@ -143,9 +147,29 @@ def _breadth_first(starts: Array, neighbours: Array, order: Array, depth: Array)
                     tail += 1
 
 
+@kernel
+def _group_by_degree(starts: Array, order: Array, out: Array, cursor: Array) -> None:
+    """Sort each window by row length, so that the processor predicts where the rows of a product end."""
+    longest = len(cursor) - 2
+    for low in range(0, len(order), _WINDOW):
+        for i in range(len(cursor)):
+            cursor[i] = 0
+        for node in order[low : low + _WINDOW]:
+            cursor[min(np.int64(starts[node + 1] - starts[node]), longest) + 1] += 1
+        _running_total(cursor)
+        for node in order[low : low + _WINDOW]:
+            length = min(np.int64(starts[node + 1] - starts[node]), longest)
+            out[low + cursor[length]] = node
+            cursor[length] += 1
+
+
 def breadth_first(stencil: Stencil) -> tuple[Tensor, Tensor]:
-    order, depth = np.empty(stencil.num_nodes, np.int64), np.full(stencil.num_nodes, -1, np.int32)
-    _breadth_first(indices(stencil.starts), indices(stencil.neighbours), order, depth)
+    (visits, order), depth = (
+        np.empty((2, stencil.num_nodes), np.int64),
+        np.full(stencil.num_nodes, -1, np.int32),
+    )
+    _breadth_first(*stencil.arrays[:2], visits, depth)
+    _group_by_degree(stencil.arrays[0], visits, order, _int32(34))
     return torch.from_numpy(order), torch.from_numpy(depth)
 
 
@@ -163,9 +187,8 @@ def _renumber(old: tuple, order: Array, position: Array, new: tuple) -> None:
 
 
 def renumber(stencil: Stencil, order: Tensor) -> Stencil:
-    old = indices(stencil.starts), indices(stencil.neighbours), indices(stencil.edges)
-    new = tuple(map(np.empty_like, old))
-    _renumber(old, array(order), _int32(stencil.num_nodes), new)
+    new = tuple(map(np.empty_like, stencil.arrays))
+    _renumber(stencil.arrays, array(order), _int32(stencil.num_nodes), new)
     return Stencil(*map(_tensor, new))
 
 
@@ -178,5 +201,5 @@ def _fill_slots(starts: Array, edges: Array, weight: Array, row_scale: Array, ou
 
 def fill_slots(stencil: Stencil, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
     out = torch.empty(stencil.edges.shape, dtype=dtype, device="cpu")
-    _fill_slots(indices(stencil.starts), indices(stencil.edges), array(weight), array(row_scale), array(out))
+    _fill_slots(*stencil.arrays[::2], array(weight), array(row_scale), array(out))
     return out

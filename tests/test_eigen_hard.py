@@ -1,0 +1,114 @@
+"""Graphs on which iterative eigensolvers miss eigenvalues, stall or lose accuracy."""
+
+import math
+
+import oracle
+import pytest
+import torch
+from oracle import assert_close, gradient
+
+import torchspectral as ts
+from torchspectral._solvers.tactics import Tactics
+
+
+def check_pairs(g, expected, norm="none", **options):
+    g = oracle.learnable(g)
+    values, vectors = ts.eigenpairs(g, len(expected), norm, **options)
+    exact, top = vectors.detach().double(), float(expected[-1])
+    rounding = 4 * torch.finfo(g.dtype).eps * (float(ts.degree(g).detach().max()) if norm == "none" else 1)
+    assert (values.detach() - expected).abs().max() <= 1e-3 * top + 1e-7 * rounding + 1e-14 * (
+        rounding / torch.finfo(g.dtype).eps
+    )
+    assert (ts.laplacian(g, norm) @ exact - exact * values).norm(dim=0).max() <= 1e-3 * top + rounding
+    assert_close(exact.T @ exact, torch.eye(len(expected)), 1e-4)
+    assert gradient((vectors * torch.randn_like(vectors)).sum(), g.weight)[0].isfinite().all()
+
+
+def lattice_spectrum(*sides):
+    lines = [2 - 2 * torch.cos(math.pi * torch.arange(side, dtype=torch.float64) / side) for side in sides]
+    return sum(torch.meshgrid(*lines, indexing="ij")).flatten().sort().values
+
+
+@pytest.mark.parametrize("sides", [(50_000,), (250, 250), (25, 25, 25), (3, 4000), (2,) * 13])
+def test_lattices(sides):
+    check_pairs(ts.graphs.grid(sides), lattice_spectrum(*sides)[:16])
+
+
+def test_a_long_path_on_both_back_ends(backend):
+    g = ts.graphs.path(1500)
+    vectors = ts.eigenpairs(g, 2, "none")[1]
+    assert_close(vectors[:, 1], torch.cos(math.pi * (torch.arange(1500) + 0.5) / 1500) / 750**0.5, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_multiplicity_beyond_the_block(backend, dtype):
+    check_pairs(ts.graphs.star(3000).to(dtype), torch.tensor([0.0] + [1.0] * 9))
+    check_pairs(ts.graphs.clique(200).to(dtype), torch.tensor([0.0] + [200.0] * 9))
+    copies = oracle.union(*[ts.graphs.path(30)] * 40).to(dtype)
+    check_pairs(copies, lattice_spectrum(30)[1].expand(10), skip_null=True)
+
+
+@pytest.mark.parametrize("link", [1e-3, 1e-7, 1e-12, 1e-25])
+@pytest.mark.parametrize("k", [8, 20])
+def test_nearly_disconnected_clusters(link, k):
+    parts = oracle.union(*[ts.graphs.expander(100, 6)] * 12)
+    links = ts.graphs.cycle(12).edge_index * 100
+    g = ts.Graph(
+        torch.cat([parts.edge_index, links], 1), torch.cat([parts.weight.float(), torch.full((12,), link)])
+    )
+    check_pairs(g, oracle.eigenpairs(oracle.adjacency(g), "sym")[0][:k].clamp_min(0), "sym")
+
+
+def random_graph(generator):
+    def draw(low, high):
+        return int(torch.randint(low, high, (), generator=generator))
+
+    families = [
+        lambda: ts.graphs.grid(draw(2, 20), draw(5, 30)),
+        lambda: ts.graphs.heavy_tailed(draw(50, 400), draw(1, 4), generator=generator),
+        lambda: ts.graphs.erdos_renyi(draw(100, 400), 0.01, generator=generator),
+        lambda: ts.graphs.lollipop(draw(5, 40), draw(20, 200)),
+        lambda: ts.graphs.tree(draw(50, 400), draw(2, 6)),
+        lambda: ts.graphs.small_world(draw(50, 400), generator=generator),
+    ]
+    g = oracle.union(*(families[draw(0, 6)]() for _ in range(draw(1, 4))))
+    decades, scale = (0, 0, 2, 6, 12)[draw(0, 5)], (1, 1, 1e-12, 1e12)[draw(0, 4)]
+    weight = scale * 10 ** (-decades * torch.rand(g.num_edges, generator=generator, dtype=torch.float64))
+    return (
+        g.with_weight(weight.to((torch.float32, torch.float64)[draw(0, 2)])),
+        draw(1, 24),
+        ("none", "sym")[draw(0, 2)],
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_graphs(seed):
+    g, k, norm = random_graph(torch.Generator().manual_seed(seed))
+    nullity = int(ts.components(g).max()) + 1
+    expected = oracle.eigenpairs(oracle.adjacency(g), norm)[0][nullity : nullity + k].clamp_min(0)
+    check_pairs(g, expected, norm, skip_null=True)
+
+
+@pytest.mark.parametrize("family", ["grid", "heavy_tailed"])
+@pytest.mark.parametrize("missing", [1, 5, 9, None])
+def test_a_warm_start_finds_what_init_lacks(family, missing):
+    g = oracle.weighted(ts.graphs.grid(30, 40) if family == "grid" else ts.graphs.heavy_tailed(1200))
+    values, vectors = oracle.eigenpairs(oracle.adjacency(g), "sym")
+    init = vectors[:, [i for i in range(11) if i != missing]] if missing else torch.ones(1200, 10)
+    check_pairs(g.to(torch.float32), values[:10], "sym", init=init)
+
+
+def test_outliers_with_tiny_degrees_get_right_entries_and_gradients():
+    x = torch.cat([torch.rand(400, 2), torch.tensor([[1.6, 0.5], [0.5, -0.35]])]).requires_grad_()
+    g, probe = ts.knn_graph(x, 8, bandwidth=0.08), torch.randn(402, 3)
+    assert ts.degree(g).min() < 1e-10
+    embedding, expected = ts.spectral_embedding(g, 3), oracle.eigenpairs(oracle.adjacency(g), "rw")[1][:, 1:4]
+    expected = expected * (expected * embedding).sum(0).sign()
+    assert_close(embedding, expected, 1e-3)
+    assert_close(gradient((embedding * probe).sum(), x)[0], gradient((expected * probe).sum(), x)[0], 1e-2)
+
+
+def test_a_stall_raises(monkeypatch):
+    monkeypatch.setattr(Tactics, "choose", lambda *_: lambda residual, _: torch.randn_like(residual))
+    with pytest.raises(ts.ConvergenceError, match="residual of .*tol"):
+        ts.eigenpairs(ts.graphs.grid(40, 40), 4)

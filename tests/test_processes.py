@@ -1,0 +1,74 @@
+"""Threads, worker processes and installs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import oracle
+import pytest
+import torch
+from oracle import assert_close
+
+import torchspectral as ts
+
+
+def spectrum(g):
+    return ts.eigenpairs(g, 4)[0]
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_data_loader_workers(threads, method):
+    threads(2)
+    graphs = [ts.graphs.grid(60, 70), oracle.union(*map(ts.graphs.cycle, range(100, 140)), batch=True)]
+    expected = [spectrum(g) for g in graphs]
+    loader = torch.utils.data.DataLoader(
+        graphs,
+        batch_size=None,
+        collate_fn=spectrum,
+        num_workers=1,
+        multiprocessing_context=method,
+        timeout=120,
+    )
+    for pair in zip(loader, expected, strict=True):
+        assert_close(*pair, 1e-6)
+
+
+@pytest.mark.parametrize("sides", [(60, 70), (3, 5000)])
+def test_results_do_not_depend_on_threads(threads, sides):
+    g = oracle.weighted(ts.graphs.grid(sides))
+    threads(1)
+    expected = spectrum(g)
+    threads(3)
+    assert_close(spectrum(g), expected, 1e-13)
+    assert torch.get_num_threads() == 3
+    with ThreadPoolExecutor(2) as pool:
+        for values in pool.map(spectrum, [oracle.weighted(ts.graphs.grid(sides))] * 2):
+            assert_close(values, expected, 1e-13)
+
+
+def test_read_only_install_and_lazy_imports(tmp_path):
+    package = shutil.copytree(
+        Path(ts.__file__).parent, tmp_path / "torchspectral", ignore=lambda *_: ["__pycache__"]
+    )
+    # Permissions do not bind root, but a file where the cache folder should be does.
+    for folder in {source.parent for source in package.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    environment |= dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(package / "__pycache__"))
+    script = (
+        "import sys, torchspectral as ts;"
+        "print(ts.__file__, round(ts.eigenpairs(ts.graphs.path(3), 3, 'none')[0].sum().item(), 4),"
+        "{'sklearn', 'torch._dynamo'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
+    assert output.split() == [str(package / "__init__.py"), "4.0", "set()"]

@@ -1,0 +1,139 @@
+"""Every autograd transform, by value, against finite differences or plain reverse mode."""
+
+import oracle
+import pytest
+import torch
+from oracle import assert_close
+from torch import func
+
+import torchspectral as ts
+
+
+def projector(vectors):
+    return vectors[:8] @ vectors[:8].T
+
+
+def signal(g):
+    return torch.linspace(-1, 2, 2 * g.num_nodes, dtype=torch.float64).view(-1, 2).sin()
+
+
+def everything(pairs):
+    return torch.cat([pairs[0].flatten(), pairs[1][:: len(pairs[1]) // 6].flatten()])
+
+
+def small():
+    return oracle.weighted(ts.graphs.lollipop(4, 3))
+
+
+def large():
+    return oracle.weighted(ts.graphs.grid(9, 12))
+
+
+# Each case maps a graph and three more parameters to a tensor.
+CASES = {
+    "laplacian": (small, lambda g, p: ts.laplacian(g, tau=p[0]) @ (signal(g) * p[1:])),
+    "energy": (small, lambda g, p: ts.dirichlet_energy(g, signal(g) * p[1:], "sym")),
+    "dense eigenpairs": (small, lambda g, p: everything(ts.eigenpairs(g, 3, tau=p[0]))),
+    "iterative eigenpairs": (large, lambda g, p: everything(ts.eigenpairs(g, 3, "rw", tol=1e-12))),
+    "mass": (large, lambda g, p: everything(ts.eigenpairs(g, 3, mass=2 + signal(g)[:, 0] * p[0], tol=1e-12))),
+    "null vectors": (lambda: oracle.zoo("disconnected"), lambda g, p: everything(ts.eigenpairs(g, 4, "rw"))),
+    "part of the null space": (
+        lambda: oracle.zoo("disconnected"),
+        lambda g, p: everything(ts.eigenpairs(g, 2)),
+    ),
+    "skip_null": (
+        lambda: oracle.union(large(), small()),
+        lambda g, p: everything(ts.eigenpairs(g, 2, skip_null=True)),
+    ),
+    "batch": (
+        lambda: oracle.union(small(), oracle.zoo("path"), batch=True),
+        lambda g, p: ts.spectral_embedding(g, 2),
+    ),
+    "ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.eigenpairs(g, 3)[1])),
+    "diffusion map": (
+        lambda: oracle.zoo("cycle"),
+        lambda g, p: projector(ts.diffusion_map(g, 4, p[0], alpha=p[1])),
+    ),
+    "commute embedding": (lambda: oracle.zoo("clique"), lambda g, p: projector(ts.commute_embedding(g, 3))),
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request, iterative, monkeypatch):
+    """A function of six parameters, three of which move the weights."""
+    build, call = CASES[request.param]
+    g = build()
+    moves = 0.3 * torch.randn(g.num_edges, 3, dtype=torch.float64)
+    point = torch.tensor([0, 0, 0, 0.7, 0.4, 1.3], dtype=torch.float64)
+    return lambda p: call(
+        ts.Graph(g.edge_index, g.weight * (moves @ p[:3]).exp(), g.num_nodes, batch=g.batch), p[3:]
+    ), point
+
+
+def test_finite_differences(backend, case):
+    f, point = case
+    assert torch.autograd.gradcheck(f, point.requires_grad_(), check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(f, point, check_fwd_over_rev=True, fast_mode=True)
+
+
+def test_torch_func(case):
+    f, point = case
+    probe, direction = torch.randn_like(f(point)), torch.randn_like(point)
+
+    def loss(p):
+        return (f(p) * probe).sum()
+
+    slope, hessian = (
+        torch.autograd.functional.jacobian(loss, point),
+        torch.autograd.functional.hessian(loss, point),
+    )
+    assert_close(func.grad(loss)(point), slope)
+    assert_close(func.jvp(loss, (point,), (direction,))[1], slope @ direction)
+    assert_close(func.hessian(loss)(point), hessian, 1e-7)
+    assert_close(func.jacrev(func.jacfwd(loss))(point), hessian, 1e-7)
+    points = torch.stack([point, point + 0.1])
+    assert_close(func.vmap(f)(points), torch.stack([f(p) for p in points]))
+    assert_close(func.vmap(func.grad(loss))(points), torch.stack([func.grad(loss)(p) for p in points]))
+    with pytest.raises(NotImplementedError, match="nest forward mode"):
+        func.jacfwd(func.jacfwd(loss))(point)
+
+
+def test_knn_weights_under_torch_func():
+    x = torch.randn(12, 2, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(lambda x: ts.knn_graph(x, 3).weight, x)
+    expected = torch.autograd.functional.jacobian(lambda x: ts.knn_graph(x, 3).weight, x)
+    for transform in (func.jacrev, func.jacfwd):
+        assert_close(transform(lambda x: ts.knn_graph(x, 3).weight)(x.detach()), expected)
+
+
+def test_vmap_over_dense_matrices():
+    stack = torch.stack([oracle.adjacency(oracle.weighted(small(), seed)) for seed in range(2)])
+    assert_close(func.vmap(lambda a: ts.eigenpairs(a, 3)[1])(stack), ts.eigenpairs(stack, 3)[1])
+
+
+def test_compile():
+    layer, x = (
+        ts.nn.DiffusionMap(3, learnable=True),
+        torch.rand(200, 3, dtype=torch.float64, requires_grad=True),
+    )
+
+    def loss(x):
+        g = ts.knn_graph(x.tanh(), 6)
+        return (ts.laplacian(g) @ layer(g)).sin().sum() + ts.eigenpairs(
+            g.with_weight(g.weight * 2), 3, "none"
+        )[0].sum()
+
+    actual, expected = torch.compile(loss)(x), loss(x)
+    assert_close(actual, expected)
+    for pair in zip(*(oracle.gradient(value, x, layer.raw_t) for value in (actual, expected)), strict=True):
+        assert_close(*pair, 1e-6)
+
+
+def test_a_graph_first_used_in_inference_mode_still_trains():
+    edges = small().edge_index
+    with torch.inference_mode():
+        g = ts.Graph(edges, batch=torch.zeros(7, dtype=torch.long))
+        ts.eigenpairs(g, 2)
+    assert torch.autograd.gradcheck(
+        lambda w: ts.eigenpairs(g.with_weight(w), 2), small().weight.requires_grad_()
+    )

@@ -1,0 +1,84 @@
+"""Starting blocks for the eigensolver. Its first steps need no orthogonalization, so they are taken here."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .operator import Operator
+from .preconditioners import Chebyshev, growth_rate
+from .tactics import Tactics
+
+_GUARDS = 8
+_STAGE_DAMPING = 7  # The logarithm of how much each stage of smoothing damps what lies beyond its cut.
+
+
+def block_width(wanted: int) -> int:
+    """Spare vectors speed up the last wanted ones, and deflate the backward solves."""
+    return -(-(wanted + max(5, wanted // 4)) // 8) * 8
+
+
+def starting_block(tactics: Tactics, wanted: int, tol: float, init: Tensor | None) -> tuple[Tensor, int]:
+    """The block, and how many of its columns are more than padding."""
+    operator, width = tactics.operator, block_width(wanted)
+    if init is not None:
+        return _warm_block(tactics, init, tol)
+    if tactics.start_factored(width / 2 * operator.layer_quotient()) and tactics.factor is not None:
+        return operator.remove_null(tactics.factor(_noise(operator, width))), width
+    return _smooth(tactics, _noise(operator, width), None, 0.0), width
+
+
+def _noise(operator: Operator, width: int) -> Tensor:
+    """The same on every device. Raw bytes come ten times quicker than uniform floats."""
+    words = np.random.SFC64(width).random_raw(operator.size * width // 8)
+    noise = torch.from_numpy(words.view(np.int8)).view(-1, width).to(operator.mass.device)
+    return operator.remove_null(operator.empty(width).copy_(noise).mul_(operator.mass.rsqrt()[:, None]))
+
+
+def _quotients(operator: Operator, x: Tensor) -> Tensor:
+    """Normalize x in place, and return its Rayleigh quotients."""
+    x.mul_(operator.dots(x, x).clamp_min_(1e-60).rsqrt_().to(x.dtype))
+    return operator.dots(x, operator.apply(x))
+
+
+def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, goal: float) -> Tensor:
+    """Filter noise, orthogonally to `known`, while its Rayleigh quotients fall together and stay above `goal`."""
+    operator = tactics.operator
+    cut = max(0.1 + 0.9 * operator.least, min(goal, 0.5))
+    while (degree := math.ceil(_STAGE_DAMPING / growth_rate(operator.least, cut))) < tactics.budget / 4:
+        x = operator.remove_null(Chebyshev(operator, cut, max(degree, 2)).filter(x))
+        if known is not None:
+            x.addmm_(known, known.T @ operator.weighted(x), alpha=-1)
+        low, high = (float(value) - operator.least for value in _quotients(operator, x).aminmax())
+        # Unequal quotients mean that few eigenvectors are left, and the columns would soon be dependent.
+        if high > 1.6 * low or not goal - operator.least < high < 0.5 * (cut - operator.least):
+            break
+        cut = operator.least + high
+    return x
+
+
+def _warm_block(tactics: Tactics, init: Tensor, tol: float) -> tuple[Tensor, int]:
+    """`init`, smoothed, and fresh guard vectors that find whatever it lacks."""
+    operator, wanted = tactics.operator, init.shape[1]
+    width = max(block_width(wanted), -(-(wanted + _GUARDS) // 8) * 8)
+    if width * 5 > operator.size:
+        return starting_block(tactics, wanted, tol, None)
+    known = operator.empty(-(-wanted // 8) * 8).zero_()
+    known[:, :wanted] = operator.enter(init)
+    values = _quotients(operator, operator.remove_null(known.div_(known.abs().amax().clamp_min(1e-30))))
+    low, top = map(float, values[:wanted].aminmax())
+    if low <= 0:
+        return starting_block(tactics, wanted, tol, None)
+    # A small change of weights leaves errors that are rough, so high cuts remove most of them.
+    for reach in () if tactics.start_factored(top) else (30, 3):
+        residual = operator.apply(known, values)
+        gain = float(operator.dots(residual, residual).max().sqrt()) / (tol * top)
+        if gain > (1 if reach == 3 else 100):
+            cut = min(reach * top, top + reach / 100 * (1 - top))
+            known -= tactics.polynomial(low, top, cut, 3 * gain)(residual, values)
+            values = _quotients(operator, operator.remove_null(known))
+    block = _noise(operator, width)
+    block[:, :wanted] = known[:, :wanted]
+    block[:, wanted : wanted + _GUARDS] = _smooth(tactics, _noise(operator, _GUARDS), known, 1.5 * top)
+    return block, wanted + _GUARDS
