@@ -78,9 +78,7 @@ def weighted(g, seed=0):
 
 def union(*graphs, batch=False):
     sizes = torch.tensor([g.num_nodes for g in graphs])
-    edges = torch.cat(
-        [g.edge_index + start for g, start in zip(graphs, sizes.cumsum(0) - sizes, strict=True)], 1
-    )
+    edges = torch.cat([g.edge_index + start for g, start in zip(graphs, sizes.cumsum(0) - sizes, strict=True)], 1)
     weight = torch.cat([g.weight.double() for g in graphs])
     return ts.Graph(edges, weight, int(sizes.sum()), batch=torch.repeat_interleave(sizes) if batch else None)
 
@@ -100,17 +98,13 @@ _ZOO = {
     "square grid": lambda: ts.graphs.grid(5, 5),
     "disconnected": lambda: weighted(union(ts.graphs.path(3), ts.graphs.cycle(6), ts.graphs.clique(4))),
     "isolated nodes": lambda: _listed([[0, 1, 2, 4], [1, 2, 0, 5]], [1, 2, 3, 0.7], 8),
-    "loops and repeats": lambda: _listed(
-        [[0, 1, 1, 2, 2, 3, 0, 4, 1], [1, 0, 1, 1, 1, 2, 3, 4, 1]], range(1, 10), 5
-    ),
+    "loops and repeats": lambda: _listed([[0, 1, 1, 2, 2, 3, 0, 4, 1], [1, 0, 1, 1, 1, 2, 3, 4, 1]], range(1, 10), 5),
     "zero weights": lambda: _listed([[0, 1, 2, 3, 0, 1], [1, 2, 3, 4, 4, 3]], [1, 2, 0.5, 1.5, 0, 0], 5),
     "large cycle": lambda: ts.graphs.cycle(200),
     "large hypercube": lambda: ts.graphs.hypercube(8),
     "large square grid": lambda: ts.graphs.grid(18, 18),
     "large heavy-tailed": lambda: weighted(ts.graphs.heavy_tailed(300)),
-    "large disconnected": lambda: weighted(
-        union(ts.graphs.grid(9, 20), ts.graphs.path(1), ts.graphs.expander(90))
-    ),
+    "large disconnected": lambda: weighted(union(ts.graphs.grid(9, 20), ts.graphs.path(1), ts.graphs.expander(90))),
 }
 ZOO = list(_ZOO)
 

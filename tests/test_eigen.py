@@ -62,9 +62,7 @@ def test_single_vectors_with_tau_and_mass(backend, name, with_mass):
     options = {"tau": tau, "mass": mass if with_mass else None}
     values, vectors = ts.eigenpairs(g, 4, **options)
     all_values, all_vectors = oracle.eigenpairs(oracle.adjacency(g), "sym", **options)
-    expected = (
-        all_vectors[:, :4] * all_vectors[:, :4].gather(0, all_vectors[:, :4].abs().argmax(0)[None]).sign()
-    )
+    expected = all_vectors[:, :4] * all_vectors[:, :4].gather(0, all_vectors[:, :4].abs().argmax(0)[None]).sign()
     assert_close(vectors, expected, 1e-7)
     probe = torch.randn_like(vectors)
     losses = (
@@ -98,12 +96,8 @@ def test_zero_weight_bridge(size):
 
 
 def test_null_vectors_are_the_constant_then_contrasts_from_the_largest_component():
-    vectors = ts.eigenpairs(oracle.union(ts.graphs.path(2), ts.graphs.path(4), ts.graphs.path(3)), 3, "none")[
-        1
-    ]
-    expected = (
-        torch.tensor([[1.0] * 9, [-4] * 2 + [5] * 4 + [-4] * 3, [3] * 2 + [0] * 4 + [-2] * 3]).double().T
-    )
+    vectors = ts.eigenpairs(oracle.union(ts.graphs.path(2), ts.graphs.path(4), ts.graphs.path(3)), 3, "none")[1]
+    expected = torch.tensor([[1.0] * 9, [-4] * 2 + [5] * 4 + [-4] * 3, [3] * 2 + [0] * 4 + [-2] * 3]).double().T
     assert_close(vectors, expected / expected.norm(dim=0), 1e-15)
 
 
@@ -122,9 +116,7 @@ def test_batch_members_get_what_they_get_alone(backend, skip_null, shuffle):
     g = oracle.union(*graphs, batch=True)
     position = torch.arange(g.num_nodes)
     if shuffle:  # Interleave the members, keeping the order within each.
-        position = (
-            torch.cat([torch.rand(member.num_nodes).sort().values for member in graphs]).argsort().argsort()
-        )
+        position = torch.cat([torch.rand(member.num_nodes).sort().values for member in graphs]).argsort().argsort()
     mixed = ts.Graph(position[g.edge_index], g.weight, batch=g.batch[position.argsort()])
     values, vectors = ts.eigenpairs(mixed, 6, skip_null=skip_null)
     for index, member in enumerate(graphs):

@@ -53,9 +53,7 @@ def test_multiplicity_beyond_the_block(backend, dtype):
 def test_nearly_disconnected_clusters(link, k):
     parts = oracle.union(*[ts.graphs.expander(100, 6)] * 12)
     links = ts.graphs.cycle(12).edge_index * 100
-    g = ts.Graph(
-        torch.cat([parts.edge_index, links], 1), torch.cat([parts.weight.float(), torch.full((12,), link)])
-    )
+    g = ts.Graph(torch.cat([parts.edge_index, links], 1), torch.cat([parts.weight.float(), torch.full((12,), link)]))
     check_pairs(g, oracle.eigenpairs(oracle.adjacency(g), "sym")[0][:k].clamp_min(0), "sym")
 
 

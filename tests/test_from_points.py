@@ -45,9 +45,7 @@ def test_weights_and_gradients(backend, kind, dimension, tuned):
     ]
     for g, expected in cases:
         assert_close(oracle.adjacency(g), expected)
-        for pair in zip(
-            *(gradient((a * probe).sum(), x, sigma) for a in (oracle.adjacency(g), expected)), strict=True
-        ):
+        for pair in zip(*(gradient((a * probe).sum(), x, sigma) for a in (oracle.adjacency(g), expected)), strict=True):
             assert_close(*pair)
 
 
@@ -61,6 +59,4 @@ def test_duplicate_points(backend, dimension):
 
 def test_a_stack_of_clouds_is_a_dense_batch():
     x = torch.randn(3, 30, 2, dtype=torch.float64)
-    assert_close(
-        ts.spectral_embedding(ts.knn_graph(x, 6), 2)[1], ts.spectral_embedding(ts.knn_graph(x[1], 6), 2)
-    )
+    assert_close(ts.spectral_embedding(ts.knn_graph(x, 6), 2)[1], ts.spectral_embedding(ts.knn_graph(x[1], 6), 2))

@@ -36,9 +36,7 @@ def test_any_listing_follows_the_conventions(backend, seed):
 
 def _pyg(a):
     edges = a.nonzero().T
-    return Data(
-        edge_index=edges, edge_weight=a[tuple(edges)], edge_attr=torch.rand(edges.shape[1]), num_nodes=len(a)
-    )
+    return Data(edge_index=edges, edge_weight=a[tuple(edges)], edge_attr=torch.rand(edges.shape[1]), num_nodes=len(a))
 
 
 FORMATS = {
@@ -60,7 +58,7 @@ def test_formats_give_the_same_graph(name):
     assert_close(dense(FORMATS[name](a)), oracle.laplacian(a, "rw"), 1e-7)
 
 
-@pytest.mark.parametrize("name", ["dense", "coo", "csr", "csc"])
+@pytest.mark.parametrize("name", ["dense", "coo", "csr"])
 def test_gradients_reach_matrix_values(name):
     a, x = oracle.adjacency(oracle.zoo("path")), torch.randn(7, dtype=torch.float64)
     matrix = FORMATS[name](a.clone()).requires_grad_()

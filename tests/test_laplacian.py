@@ -30,9 +30,7 @@ def test_values_and_gradients(backend, name, norm):
                 *(gradient((r * y).sum(), g.weight, x, tau, mass) for r in (actual, expected)), strict=True
             ):
                 assert_close(*pair)
-    assert_close(
-        ts.dirichlet_energy(g, x, norm), (x * (oracle.laplacian(oracle.adjacency(g), norm) @ x)).sum(0)
-    )
+    assert_close(ts.dirichlet_energy(g, x, norm), (x * (oracle.laplacian(oracle.adjacency(g), norm) @ x)).sum(0))
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (2,), (5,), (2, 12), (40,), (64,)])
@@ -74,9 +72,7 @@ def test_structure(backend, name):
     assert_close(ts.degree(g), a.sum(1))
     assert_close(b.T @ (g.weight[:, None] * b), oracle.laplacian(a, "none"))
     parts = sorted(nx.connected_components(nx.from_numpy_array(a.numpy())), key=min)
-    assert ts.components(g).tolist() == [
-        next(c for c, p in enumerate(parts) if i in p) for i in range(g.num_nodes)
-    ]
+    assert ts.components(g).tolist() == [next(c for c, p in enumerate(parts) if i in p) for i in range(g.num_nodes)]
     assert_close(oracle.adjacency(ts.add_self_loops(g, 2.5)), a + (2.5 * (a.diag() == 0)).diag())
     degree = a.sum(1).clamp_min(1e-9)
     assert_close(oracle.adjacency(ts.density_normalize(g, 0.5)), a / (degree[:, None] * degree).sqrt())

@@ -16,9 +16,7 @@ def test_layers_equal_their_functions():
     listed = {"graph": g.edge_index, "weight": g.weight}
     assert_close(ts.nn.Laplacian("rw", tau=0.5)(x, **listed), ts.laplacian(g, "rw", tau=0.5) @ x)
     assert_close(ts.nn.SpectralEmbedding(3)(**listed, batch=g.batch), ts.spectral_embedding(g, 3))
-    assert_close(
-        ts.nn.DiffusionMap(3, 2, alpha=1)(**listed, batch=g.batch), ts.diffusion_map(g, 3, 2, alpha=1)
-    )
+    assert_close(ts.nn.DiffusionMap(3, 2, alpha=1)(**listed, batch=g.batch), ts.diffusion_map(g, 3, 2, alpha=1))
     assert ts.nn.DiffusionMap(3)(**listed, num_nodes=20).shape == (20, 3)
     assert_close(
         ts.nn.KernelGraph(3, bandwidth=2, learnable=True)(x).weight,
@@ -29,9 +27,7 @@ def test_layers_equal_their_functions():
 
 def model():
     layers = ts.nn.KernelGraph(6, learnable=True), ts.nn.SpectralEmbedding(2, learnable=True, warm_start=True)
-    return torch.nn.ModuleList(
-        [*layers, ts.nn.DiffusionMap(2, learnable=True), ts.nn.Laplacian(learnable=True)]
-    )
+    return torch.nn.ModuleList([*layers, ts.nn.DiffusionMap(2, learnable=True), ts.nn.Laplacian(learnable=True)])
 
 
 def run(layers, x):

@@ -57,9 +57,7 @@ def test_results_do_not_depend_on_threads(threads, sides):
 
 
 def test_read_only_install_and_lazy_imports(tmp_path):
-    package = shutil.copytree(
-        Path(ts.__file__).parent, tmp_path / "torchspectral", ignore=lambda *_: ["__pycache__"]
-    )
+    package = shutil.copytree(Path(ts.__file__).parent, tmp_path / "torchspectral", ignore=lambda *_: ["__pycache__"])
     # Permissions do not bind root, but a file where the cache folder should be does.
     for folder in {source.parent for source in package.rglob("*.py")}:
         (folder / "__pycache__").touch()
@@ -72,3 +70,19 @@ def test_read_only_install_and_lazy_imports(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
     assert output.split() == [str(package / "__init__.py"), "4.0", "set()"]
+
+
+def test_kernels_compiled_at_once_are_cached_apart(tmp_path):
+    script = (
+        "import sys, torch, torchspectral as ts; operator = ts.laplacian(ts.graphs.path(2), 'none');"
+        "print([(operator @ torch.eye(2, int(width)).mul(3)).abs().sum().item() for width in sys.argv[1:]])"
+    )
+
+    def start(*widths):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.Popen([sys.executable, "-c", script, *widths], env=environment, stdout=subprocess.PIPE)
+
+    assert [worker.communicate()[0].strip() for worker in (start("2"), start("8"))] == [b"[12.0]"] * 2
+    cached = set(tmp_path.rglob("*.nbc"))
+    assert start("2", "8").communicate()[0].strip() == b"[12.0, 12.0]"
+    assert cached and set(tmp_path.rglob("*.nbc")) == cached

@@ -73,7 +73,8 @@ def case(request, iterative, monkeypatch):
 def test_finite_differences(backend, case):
     f, point = case
     assert torch.autograd.gradcheck(f, point.requires_grad_(), check_forward_ad=True, fast_mode=True)
-    assert torch.autograd.gradgradcheck(f, point, check_fwd_over_rev=True, fast_mode=True)
+    # A step of 1e-6 splits ties by so little that the differences of gradients are mostly rounding.
+    assert torch.autograd.gradgradcheck(f, point, eps=1e-4, check_fwd_over_rev=True, fast_mode=True)
 
 
 def test_torch_func(case):
@@ -119,9 +120,7 @@ def test_compile():
 
     def loss(x):
         g = ts.knn_graph(x.tanh(), 6)
-        return (ts.laplacian(g) @ layer(g)).sin().sum() + ts.eigenpairs(
-            g.with_weight(g.weight * 2), 3, "none"
-        )[0].sum()
+        return (ts.laplacian(g) @ layer(g)).sin().sum() + ts.eigenpairs(g.with_weight(g.weight * 2), 3, "none")[0].sum()
 
     actual, expected = torch.compile(loss)(x), loss(x)
     assert_close(actual, expected)
@@ -134,6 +133,4 @@ def test_a_graph_first_used_in_inference_mode_still_trains():
     with torch.inference_mode():
         g = ts.Graph(edges, batch=torch.zeros(7, dtype=torch.long))
         ts.eigenpairs(g, 2)
-    assert torch.autograd.gradcheck(
-        lambda w: ts.eigenpairs(g.with_weight(w), 2), small().weight.requires_grad_()
-    )
+    assert torch.autograd.gradcheck(lambda w: ts.eigenpairs(g.with_weight(w), 2), small().weight.requires_grad_())

@@ -133,9 +133,7 @@ def heavy_tailed(n: int, links: int = 3, *, generator: Generator | None = None) 
     n, links = checks.integer("n", n), checks.integer("links", links)
     tails = torch.arange(1, n).repeat_interleave(links)
     # A uniform end of an earlier edge is a draw by degree. If that end is a head, follow it to its own draw.
-    draw = (
-        torch.rand(len(tails), dtype=torch.float64, generator=_seeded(generator)) * 2 * links * (tails - 1)
-    ).long()
+    draw = (torch.rand(len(tails), dtype=torch.float64, generator=_seeded(generator)) * 2 * links * (tails - 1)).long()
     heads = torch.where(tails == 1, 0, tails[draw // 2])
     source = torch.where((draw % 2 == 1) & (tails > 1), draw // 2, torch.arange(len(tails)))
     for _ in range(len(tails).bit_length()):
@@ -156,20 +154,15 @@ def _successes(trials: int, p: float, generator: Generator) -> Tensor:
     return positions[positions < trials].long()
 
 
-def _chances(
-    sizes: Sequence[int], p_in: float, p_out: float
-) -> tuple[Tensor, list[tuple[slice, slice, float]]]:
+def _chances(sizes: Sequence[int], p_in: float, p_out: float) -> tuple[Tensor, list[tuple[slice, slice, float]]]:
     """Each node's block, and for each pair of blocks their nodes and the chance of an edge."""
     counts = [checks.integer("sizes", size) for size in sizes]
     inside, across = (
-        float(checks.scalar(name, p, torch.device("cpu"), 0, 1))
-        for name, p in (("p_in", p_in), ("p_out", p_out))
+        float(checks.scalar(name, p, torch.device("cpu"), 0, 1)) for name, p in (("p_in", p_in), ("p_out", p_out))
     )
     _affordable((sum(counts) ** 2 * across + sum(size**2 for size in counts) * inside) / 2)
     blocks = [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(counts, initial=0))]
-    pairs = [
-        (a, b, inside if a is b else across) for a, b in itertools.combinations_with_replacement(blocks, 2)
-    ]
+    pairs = [(a, b, inside if a is b else across) for a, b in itertools.combinations_with_replacement(blocks, 2)]
     return torch.repeat_interleave(torch.tensor(counts)), pairs
 
 
@@ -210,9 +203,7 @@ def degree_corrected_block_model(
     for a, b, p in pairs:
         expected = p * len(theta[a]) * len(theta[b]) / (2 if a is b else 1)
         count = int(torch.poisson(torch.tensor(expected), generator))
-        ends = [
-            part.start + theta[part].multinomial(count + 1, True, generator=generator)[1:] for part in (a, b)
-        ]
+        ends = [part.start + theta[part].multinomial(count + 1, True, generator=generator)[1:] for part in (a, b)]
         edges.append(torch.stack(ends))
     tails, heads = torch.cat(edges, 1)
     return _simple(tails, heads, len(labels)), labels

@@ -2,10 +2,15 @@
 
 import argparse
 import gc
+import math
+import multiprocessing
 import os
+import signal
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,9 +30,7 @@ class EdgeList(NamedTuple):
     num_nodes: int
 
     def both_ways(self) -> "EdgeList":
-        return EdgeList(
-            torch.cat([self.edge_index, self.edge_index.flip(0)], 1), self.weight.repeat(2), self.num_nodes
-        )
+        return EdgeList(torch.cat([self.edge_index, self.edge_index.flip(0)], 1), self.weight.repeat(2), self.num_nodes)
 
 
 def dataset(name: str) -> Any:
@@ -41,9 +44,7 @@ def has_data() -> bool:
 def real_graph(name: str) -> EdgeList:
     data = dataset(name)
     edge_index = torch.from_numpy(data["edge_index"]).long()
-    weight = (
-        torch.from_numpy(data["edge_weight"]) if "edge_weight" in data else torch.ones(edge_index.shape[1])
-    )
+    weight = torch.from_numpy(data["edge_weight"]) if "edge_weight" in data else torch.ones(edge_index.shape[1])
     return EdgeList(edge_index, weight, int(data["num_nodes"]))
 
 
@@ -99,6 +100,28 @@ def best_of(measure: Callable[[], float]) -> float:
 
 def best_time(call: Callable[[], Any]) -> float:
     return best_of(lambda: timed(call)[0])
+
+
+@contextmanager
+def alarm(seconds: float) -> Iterator[None]:
+    """End the process if the block takes longer. A factorization that fills in cannot be interrupted otherwise."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _record(cell: Any, seconds: float) -> None:
+    cell.value = min(cell.value, seconds)
+
+
+def in_child(method: str, measure: Callable[..., None], *args: Any) -> float:
+    """The least time that `measure(*args, record)` records in a child process before it ends."""
+    context = multiprocessing.get_context(method)
+    cell = context.Value("d", math.inf)
+    child = context.Process(target=measure, args=(*args, partial(_record, cell)))
+    child.start()
+    child.join()
+    return cell.value
 
 
 def print_header(*cells: str) -> None:

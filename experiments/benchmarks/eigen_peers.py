@@ -1,12 +1,9 @@
 """Gradient-free eigensolvers, each tuned to the quickest setting that passes the accuracy test."""
 
 import math
-import multiprocessing
-import signal
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyamg
@@ -14,7 +11,7 @@ import scipy.sparse as sp
 from scipy.sparse import linalg
 from threadpoolctl import threadpool_limits
 
-from .common import EdgeList, best_time
+from .common import EdgeList, alarm, best_time, in_child
 
 PAIRS, TOL = 16, 1e-3
 Pairs = tuple[np.ndarray, np.ndarray]
@@ -74,30 +71,18 @@ def passes(edges: EdgeList, reference: np.ndarray, values: np.ndarray, vectors: 
 
 
 def _tune(
-    edges: EdgeList, reference: np.ndarray, solve: Callable[..., Pairs], scale: float, limit: float, out: Any
+    edges: EdgeList, reference: np.ndarray, solve: Callable[..., Pairs], scale: float, limit: float, record: Callable
 ) -> None:
     def run(tol: float) -> Pairs:
-        signal.setitimer(signal.ITIMER_REAL, limit)
-        result = solve(edges, tol * scale)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        return result
+        with alarm(limit):
+            return solve(edges, tol * scale)
 
     for tol in _TOLERANCES:
         if passes(edges, reference, *run(tol)):
             for threads in (None, 1):
                 with threadpool_limits(threads, "blas"):
-                    out.value = min(out.value, best_time(partial(run, tol)))
+                    record(best_time(partial(run, tol)))
             return
-
-
-def _tuned(*args: Any) -> float:
-    """A factorization that fills in cannot be interrupted, so each setting runs in a child that an alarm ends."""
-    context = multiprocessing.get_context("fork")
-    seconds = context.Value("d", math.inf)
-    child = context.Process(target=_tune, args=(*args, seconds))
-    child.start()
-    child.join()
-    return seconds.value
 
 
 def tuned_times(edges: EdgeList, reference: np.ndarray, limit: float) -> dict[str, float]:
@@ -105,9 +90,7 @@ def tuned_times(edges: EdgeList, reference: np.ndarray, limit: float) -> dict[st
     top = float(reference[-1])
     inverted = [(np.float32, "MMD_AT_PLUS_A"), (np.float64, "MMD_AT_PLUS_A"), (np.float64, "COLAMD")]
     peers = {
-        "shift-invert": [
-            (partial(shift_invert, dtype=dtype, ordering=order), 1.0) for dtype, order in inverted
-        ],
+        "shift-invert": [(partial(shift_invert, dtype=dtype, ordering=order), 1.0) for dtype, order in inverted],
         "ARPACK": [(partial(arpack, basis=basis), top) for basis in (48, 33, 80)],
         "LOBPCG+AMG": [(partial(amg_lobpcg, spare=spare), top * 0.1) for spare in (0, 4)],
     }
@@ -115,6 +98,6 @@ def tuned_times(edges: EdgeList, reference: np.ndarray, limit: float) -> dict[st
     with warnings.catch_warnings(action="ignore"):
         for name in sorted(peers, key=lambda name: name != ("shift-invert" if top < 1e-3 else "ARPACK")):
             for solve, scale in peers[name]:
-                times[name] = min(times[name], _tuned(edges, reference, solve, scale, limit))
+                times[name] = min(times[name], in_child("fork", _tune, edges, reference, solve, scale, limit))
                 limit = min(limit, 1.5 * times[name] + 0.2)
     return times

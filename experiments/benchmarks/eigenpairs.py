@@ -22,9 +22,7 @@ REAL = [
 REAL += [f"walshaw_{name}" for name in ("3elt", "4elt", "uk", "add20", "t60k")]
 
 
-def checked_time(
-    edges: EdgeList, init: torch.Tensor | None = None
-) -> tuple[float, torch.Tensor, torch.Tensor]:
+def checked_time(edges: EdgeList, init: torch.Tensor | None = None) -> tuple[float, torch.Tensor, torch.Tensor]:
     """Our time, our vectors, and the float64 eigenvalues that every result is held to."""
     reference = ts.eigenpairs(ts.Graph(*edges).to(torch.float64), PAIRS, tol=1e-6)[0]
     values, vectors = ts.eigenpairs(ts.Graph(*edges), PAIRS, init=init)
@@ -56,8 +54,8 @@ def main() -> None:
         changed = edges._replace(weight=edges.weight * (1 + 0.01 * torch.randn(len(edges.weight))))
         warms.append(cold / checked_time(changed, vectors)[0])
         backwards.append(backward_time(edges) / cold)
-        times = tuned_times(edges, reference.numpy(), 30 * cold + 1)
-        speedups.append(min(*times.values(), 30 * cold + 1) / cold)
+        times = tuned_times(edges, reference.numpy(), 15 * cold + 1)
+        speedups.append(min(*times.values(), 15 * cold + 1) / cold)
         seconds = map(milliseconds, (cold, *(times[peer] for peer in peers)))
         common.print_row(
             name, f"{edges.num_nodes:,}", *seconds, *(f"{r[-1]:.2f}" for r in (speedups, backwards, warms))

@@ -29,11 +29,7 @@ class _Apply(Primitive):
         kernels, stencil, (n, columns) = topology.kernels, topology.stencil, x.shape
         values = kernels.fill_slots(stencil, weight, weight.new_ones(n), x.dtype)
         width = kernels.padded_width(columns)
-        block = (
-            x.contiguous()
-            if width == columns
-            else torch.nn.functional.pad(x, (0, width - columns)).contiguous()
-        )
+        block = x.contiguous() if width == columns else torch.nn.functional.pad(x, (0, width - columns)).contiguous()
         product = np.array([[1.0, 0.0, 0.0]])
         out = kernels.recur(stencil, values, x.new_zeros(n), kernels.empty(x, n, width), block, product)[1]
         return out if width == columns else out[:, :columns].clone()

@@ -149,11 +149,9 @@ class _Resolve(Primitive):
         solved, members = ctx.solved, ctx.solved.members
         *point, load, z = ctx.saved_tensors
         mass, matrix, vectors, tied = point[2:6]
-        d_weight, d_shift, d_mass, d_matrix, d_vectors, *_, d_load = tangents
+        d_weight, d_shift, d_mass, d_matrix, d_vectors, *_constants, d_load = tangents
         d_border = _scaled(d_mass, vectors) + _scaled(mass, d_vectors)
         d_load = d_load - solved.perturb(d_weight, d_shift, d_mass, matrix, z)
         d_load = d_load + _scaled(mass, members.combine(z, d_matrix))
         d_load = d_load - members.combine(d_border, tied * members.gram(vectors, load))
-        return _Resolve.apply(solved, *point, d_load) - members.combine(
-            vectors, tied * members.gram(d_border, z)
-        )
+        return _Resolve.apply(solved, *point, d_load) - members.combine(vectors, tied * members.gram(d_border, z))

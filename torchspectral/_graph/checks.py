@@ -22,9 +22,7 @@ def tensor(name: str, value: Any, device: torch.device | None = None) -> Tensor:
             dtype = None if isinstance(value, np.ndarray) else torch.get_default_dtype()
             value = torch.from_numpy(np.array(value, order="C"))
         except (TypeError, ValueError):
-            raise TypeError(
-                f"{name} must be a tensor or an array of numbers, got {type(value).__name__}"
-            ) from None
+            raise TypeError(f"{name} must be a tensor or an array of numbers, got {type(value).__name__}") from None
         value = value.to(device, dtype if value.is_floating_point() else None)
     if value.is_complex() or value.layout != torch.strided:
         raise TypeError(f"{name} must be real and dense, got {value.dtype} with layout {value.layout}")
@@ -40,9 +38,7 @@ def index_tensor(name: str, value: Any, device: torch.device | None = None) -> T
     return value
 
 
-def in_range(
-    name: str, values: Tensor, low: float = -math.inf, high: float = math.inf, strict: bool = False
-) -> None:
+def in_range(name: str, values: Tensor, low: float = -math.inf, high: float = math.inf, strict: bool = False) -> None:
     """Every entry is finite and in `[low, high]`; with `strict`, above `low`."""
 
     def valid(value: Any) -> Any:

@@ -56,9 +56,7 @@ def _is_edge_list(obj: Any) -> bool:
     if isinstance(obj, np.ndarray):
         return obj.dtype.kind in "iu" and obj.ndim == 2 and len(obj) == 2 and obj.shape[1] != 2
     dense = isinstance(obj, Tensor) and obj.layout == torch.strided
-    return (
-        dense and obj.dim() == 2 and len(obj) == 2 and not obj.is_floating_point() and obj.dtype != torch.bool
-    )
+    return dense and obj.dim() == 2 and len(obj) == 2 and not obj.is_floating_point() and obj.dtype != torch.bool
 
 
 def _convert(obj: Any, directed: bool | None) -> Graph:
@@ -67,13 +65,7 @@ def _convert(obj: Any, directed: bool | None) -> Graph:
         return _from_networkx(obj, obj.is_directed() if directed is None else directed)
     directed = bool(directed)
     if isinstance(obj, Tensor) and obj.layout != torch.strided:
-        entries = obj.to_sparse_coo().coalesce() if obj.layout != torch.sparse_csr else None
-        if entries is not None:
-            return _from_entries(entries.indices(), entries.values(), obj.shape, directed)
-        rows = torch.repeat_interleave(obj.crow_indices().diff()) if obj.dim() == 2 else obj.col_indices()
-        return _from_entries(
-            torch.stack([rows, obj.col_indices()]), _CsrValues.apply(obj), obj.shape, directed
-        )
+        return _from_sparse(obj, directed)
     if isinstance(obj, Tensor | np.ndarray):
         return _from_dense(checks.tensor("graph", obj), directed)
     if "scipy" in libraries and hasattr(obj, "tocoo"):
@@ -90,17 +82,29 @@ def _convert(obj: Any, directed: bool | None) -> Graph:
     )
 
 
+def _from_sparse(matrix: Tensor, directed: bool) -> Graph:
+    _check_square(matrix.shape, (2,))
+    if matrix.layout == torch.sparse_csr:
+        rows = torch.repeat_interleave(matrix.crow_indices().diff())
+        return _from_entries(
+            torch.stack([rows, matrix.col_indices()]), _CsrValues.apply(matrix), matrix.shape, directed
+        )
+    entries = matrix.to_sparse_coo().coalesce()
+    return _from_entries(entries.indices(), entries.values(), matrix.shape, directed)
+
+
 class _CsrValues(torch.autograd.Function):
     """`matrix.values()`, whose own backward in torch goes through a dense matrix."""
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor) -> Tensor:
-        ctx.pattern, ctx.shape = (matrix.crow_indices(), matrix.col_indices()), matrix.shape
+        ctx.pattern = matrix.crow_indices(), matrix.col_indices(), matrix.shape
         return matrix.values().clone()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return torch.sparse_csr_tensor(*ctx.pattern, grad, ctx.shape, check_invariants=False)
+        starts, columns, shape = ctx.pattern
+        return torch.sparse_csr_tensor(starts, columns, grad, shape, check_invariants=False)
 
 
 def _from_networkx(graph: Any, directed: bool) -> Graph:
@@ -128,14 +132,10 @@ def _from_dense(matrix: Tensor, directed: bool) -> Graph:
     member, i, j = (listed if is_tracked(matrix) else stack).nonzero().T
     batch = torch.arange(len(stack), device=stack.device).repeat_interleave(n) if matrix.dim() == 3 else None
     edge_index, size = torch.stack([i, j]) + n * member, len(stack) * n
-    return _from_entries(edge_index, stack[member, i, j], (size, size), directed, batch)._shaped(
-        matrix.shape[:-1]
-    )
+    return _from_entries(edge_index, stack[member, i, j], (size, size), directed, batch)._shaped(matrix.shape[:-1])
 
 
-def _from_entries(
-    index: Any, values: Any, shape: tuple[int, ...], directed: bool, batch: Any = None
-) -> Graph:
+def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool, batch: Any = None) -> Graph:
     _check_square(shape, (2,))
     g = Graph(index, values, shape[0], batch=batch, directed=directed)
     if not directed and g._topology.num_pairs:

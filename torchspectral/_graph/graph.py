@@ -97,9 +97,7 @@ class Graph:
         edge_index, weight, batch = (
             t if t is None else t.to(target) for t in (self.edge_index, self._weight, self.batch)
         )
-        return Graph(edge_index, weight, self.num_nodes, batch=batch, directed=self.directed)._shaped(
-            self._node_shape
-        )
+        return Graph(edge_index, weight, self.num_nodes, batch=batch, directed=self.directed)._shaped(self._node_shape)
 
     def __repr__(self) -> str:
         facts = [f"num_nodes={self.num_nodes}", f"num_edges={self.num_edges}"]
@@ -126,9 +124,7 @@ class Graph:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] != 1:
-            raise ValueError(
-                f"this Graph was saved in format {state['format']}; upgrade torchspectral to open it"
-            )
+            raise ValueError(f"this Graph was saved in format {state['format']}; upgrade torchspectral to open it")
         given = state["edge_index"], state["weight"], state["num_nodes"]
         Graph.__init__(self, *given, batch=state["batch"], directed=state["directed"])
         self._node_shape = state["node_shape"]
@@ -140,9 +136,7 @@ class Graph:
         if self._edge_index.dim() == 2 and len(self._edge_index) == 2:
             m = self.num_edges
             if weight.shape not in ((m,), (m, 1)):
-                raise ValueError(
-                    f"weight must have shape ({m},) or ({m}, 1), one per edge; got {tuple(weight.shape)}"
-                )
+                raise ValueError(f"weight must have shape ({m},) or ({m}, 1), one per edge; got {tuple(weight.shape)}")
         checks.in_range("weight", weight, 0)
         return weight
 
@@ -162,9 +156,7 @@ class Graph:
         """The float64 weight of each distinct pair, and of each node's self loop if any is listed."""
         topology = self._topology
         pairs, listed = topology.num_pairs, self._listed_weight() * topology.share
-        merged = listed.new_zeros(pairs + topology.has_loops * self.num_nodes).scatter_add(
-            0, topology.pair_of, listed
-        )
+        merged = listed.new_zeros(pairs + topology.has_loops * self.num_nodes).scatter_add(0, topology.pair_of, listed)
         return (merged[:pairs], merged[pairs:]) if topology.has_loops else (merged, None)
 
     def _rows(self, name: str, value: Any) -> Tensor:
@@ -172,9 +164,7 @@ class Graph:
         value, lead = checks.tensor(name, value, self.device), len(self._node_shape)
         if value.shape[:lead] != self._node_shape:
             wanted = ", ".join(map(str, self._node_shape))
-            raise ValueError(
-                f"{name} must have shape ({wanted}, ...), one row per node; got {tuple(value.shape)}"
-            )
+            raise ValueError(f"{name} must have shape ({wanted}, ...), one row per node; got {tuple(value.shape)}")
         return value.reshape(self.num_nodes, value.shape[lead:].numel())
 
     def _per_node(self, rows: Tensor) -> Tensor:

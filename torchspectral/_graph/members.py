@@ -52,9 +52,7 @@ class Members:
             folded = len(x) // 32 * 32
             rest = [x[:folded].reshape(-1, 32 * x.shape[1]).amax(0).view(32, -1)] if folded else []
             return torch.cat([*rest, x[folded:]]).amax(0, keepdim=True)
-        return x.new_zeros(self.count, x.shape[1]).scatter_reduce(
-            0, self.of_node[:, None].expand_as(x), x, "amax"
-        )
+        return x.new_zeros(self.count, x.shape[1]).scatter_reduce(0, self.of_node[:, None].expand_as(x), x, "amax")
 
     def spread(self, per_member: Tensor) -> Tensor:
         """Something that broadcasts as each node's member's entry."""

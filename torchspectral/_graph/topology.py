@@ -30,16 +30,12 @@ class Topology:
         self.num_nodes, self.batch, self.directed = num_nodes, batch, directed
         self.kernels = kernels_for(edge_index)
         with untracked():
-            self.ends, self.pair_of, self.share, self.repeats = self.kernels.merge(
-                edge_index, num_nodes, directed
-            )
+            self.ends, self.pair_of, self.share, self.repeats = self.kernels.merge(edge_index, num_nodes, directed)
         self.num_pairs = self.ends.shape[1]
         self.has_loops = len(self.pair_of) > 0 and value_range(self.pair_of)[1] >= self.num_pairs
 
     @classmethod
-    def checked(
-        cls, edge_index: Tensor, num_nodes: int | None, batch: Tensor | None, directed: bool
-    ) -> "Topology":
+    def checked(cls, edge_index: Tensor, num_nodes: int | None, batch: Tensor | None, directed: bool) -> "Topology":
         with untracked():
             edges = raw(edge_index).long()
             if edges.dim() != 2 or len(edges) != 2:
@@ -47,9 +43,7 @@ class Topology:
             if edges.shape[1] > MAX_ENTRIES:
                 raise ValueError(f"edge_index has {edges.shape[1]} entries; the limit is {MAX_ENTRIES}")
             if num_nodes is None:
-                num_nodes = (
-                    batch.numel() if batch is not None else int(edges.max()) + 1 if edges.numel() else 0
-                )
+                num_nodes = batch.numel() if batch is not None else int(edges.max()) + 1 if edges.numel() else 0
                 num_nodes = min(max(num_nodes, 0), MAX_NODES)
             if (num_nodes := checks.integer("num_nodes", num_nodes, 0)) > MAX_NODES:
                 raise ValueError(f"num_nodes is {num_nodes}; the limit is {MAX_NODES}")
@@ -89,9 +83,7 @@ class Topology:
 
 def _check_batch(batch: Tensor, edges: Tensor, num_nodes: int) -> None:
     if batch.shape != (num_nodes,):
-        raise ValueError(
-            f"batch must have shape ({num_nodes},), one graph id per node; got {tuple(batch.shape)}"
-        )
+        raise ValueError(f"batch must have shape ({num_nodes},), one graph id per node; got {tuple(batch.shape)}")
     checks.in_range("batch", batch, 0, max(num_nodes, 2**20))
     crossing = batch.index_select(0, edges[0]) != batch.index_select(0, edges[1])
     if crossing.any():

@@ -52,9 +52,7 @@ def recur(
     for k, (scale, offset, carry) in enumerate(scalars.tolist()):
         previous.mul_(carry) if carry else previous.zero_()
         for part in _chunks(len(values), current.shape[1]):
-            flow = _rises(current, stencil.rows[part], stencil.neighbours[part]).mul_(
-                scale * values[part, None]
-            )
+            flow = _rises(current, stencil.rows[part], stencil.neighbours[part]).mul_(scale * values[part, None])
             previous.index_add_(0, stencil.rows[part].long(), flow)
         previous.addcmul_(diagonal[:, None], current, value=scale).add_(current, alpha=offset)
         if source is not None and factors is not None:
@@ -78,9 +76,7 @@ def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
     """Subtract from contiguous x, in place, its mean on each group of rows; `share` sums to 1 on a group."""
-    sums = x.new_zeros(count, x.shape[1], dtype=torch.float64).index_add_(
-        0, labels, (share[:, None] * x).double()
-    )
+    sums = x.new_zeros(count, x.shape[1], dtype=torch.float64).index_add_(0, labels, (share[:, None] * x).double())
     x.sub_(sums.to(x.dtype)[labels])
 
 
@@ -160,9 +156,7 @@ def _distance_blocks(points: Tensor, member: Tensor | None) -> Iterator[tuple[sl
     for rows in _chunks(n, max(n // 4 if member is None else int(member.bincount().max()), 8192)):
         low, high = 0, n
         if member is not None:
-            low, high = torch.searchsorted(
-                member, torch.stack([member[rows][0], member[rows][-1] + 1])
-            ).tolist()
+            low, high = torch.searchsorted(member, torch.stack([member[rows][0], member[rows][-1] + 1])).tolist()
         distances = left[rows] @ right[low:high].T
         distances.diagonal(rows.start - low).fill_(torch.inf)
         if member is not None:

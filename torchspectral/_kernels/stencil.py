@@ -25,9 +25,7 @@ class Stencil:
     @cached_property
     def arrays(self) -> tuple[np.ndarray, ...]:
         """`(starts, neighbours, edges)` on the host; unsigned, which spares numba its test for negative indices."""
-        return tuple(
-            part.numpy(force=True).view(np.uint32) for part in (self.starts, self.neighbours, self.edges)
-        )
+        return tuple(part.numpy(force=True).view(np.uint32) for part in (self.starts, self.neighbours, self.edges))
 
     @cached_property
     def rows(self) -> Tensor:

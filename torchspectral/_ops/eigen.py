@@ -76,9 +76,7 @@ def decompose(
     Accuracy suits `dtype`, by default the graph's.
     """
     if max(g.num_nodes, g._topology.members.count * k) * k > _MAX_VECTOR_ENTRIES:
-        raise ValueError(
-            f"k is too large: {k} vectors on {g.num_nodes} nodes are over the limit of 2**31 entries"
-        )
+        raise ValueError(f"k is too large: {k} vectors on {g.num_nodes} nodes are over the limit of 2**31 entries")
     dtype = torch.promote_types(dtype or g.dtype, torch.float32)
     if tol is None:
         tol = 1e-10 if dtype == torch.float64 else 1e-3

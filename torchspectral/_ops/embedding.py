@@ -52,8 +52,8 @@ def diffusion_map(
     repeated eigenvalues too, unless k cuts an eigenspace.
 
     >>> ts.diffusion_map(ts.graphs.path(2), 1)
-    tensor([[ 1.],
-            [-1.]])
+    tensor([[ 1.0000],
+            [-1.0000]])
     """
     g, k = require_undirected(as_graph(g)), checks.integer("k", k)
     t, dtype = checks.scalar("t", t, g.device, 0), g.dtype
@@ -82,15 +82,11 @@ def commute_embedding(g: GraphLike, k: int, *, tol: float | None = None) -> Tens
     matrix, vectors = decompose(g, k, "none", skip_null=True, tol=tol)
     degree = degree_of(g.with_weight(g._listed_weight() * (labels[tails] == labels[heads])))
     volume = torch.zeros_like(degree).scatter_add(0, labels, degree).gather(0, labels)
-    return _scaled_embedding(
-        g, vectors, _absolute_power(matrix, -0.5, 0.0), volume.where(volume > 0, 1.0)
-    ).to(g.dtype)
+    return _scaled_embedding(g, vectors, _absolute_power(matrix, -0.5, 0.0), volume.where(volume > 0, 1.0)).to(g.dtype)
 
 
 def _scaled_embedding(g: Graph, vectors: Tensor, matrix: Tensor, volume: Tensor) -> Tensor:
-    return g._per_node(
-        g._topology.members.combine(vectors, matrix) * volume.sqrt().to(vectors.dtype)[:, None]
-    )
+    return g._per_node(g._topology.members.combine(vectors, matrix) * volume.sqrt().to(vectors.dtype)[:, None])
 
 
 def _absolute_power(matrix: Tensor, exponent: checks.Scalar, zero: float) -> Tensor:

@@ -20,9 +20,7 @@ class _Cloud:
     def __init__(self, x: Any, batch: Any) -> None:
         x = checks.tensor("x", x)
         if x.dim() not in (2, 3) or not x.numel() or (x.dim() == 3 and batch is not None):
-            raise ValueError(
-                f"x must be non-empty with shape (n, d), or (B, n, d) without batch; got {tuple(x.shape)}"
-            )
+            raise ValueError(f"x must be non-empty with shape (n, d), or (B, n, d) without batch; got {tuple(x.shape)}")
         checks.in_range("x", x)
         self.dtype = x.dtype if x.is_floating_point() else torch.get_default_dtype()
         self.x, self.shape = (
@@ -32,14 +30,10 @@ class _Cloud:
         self.size, self.kernels = len(self.x), kernels_for(x)
         with untracked():
             if raw(x).dim() != x.dim():
-                raise NotImplementedError(
-                    "vmap cannot search for neighbours; pass x with shape (B, n, d) instead"
-                )
+                raise NotImplementedError("vmap cannot search for neighbours; pass x with shape (B, n, d) instead")
             if x.dim() == 3:
                 batch = torch.arange(len(x), device=x.device).repeat_interleave(x.shape[1])
-            edgeless = Graph(
-                torch.zeros(2, 0, dtype=torch.int64, device=x.device), None, self.size, batch=batch
-            )
+            edgeless = Graph(torch.zeros(2, 0, dtype=torch.int64, device=x.device), None, self.size, batch=batch)
             self.batch, self.members = edgeless.batch, edgeless._topology.members
             member, self.order = self.members.of_node.sort(stable=True)
             self.member, self.points = None if batch is None else member, raw(self.x)[self.order].double()
@@ -69,16 +63,14 @@ class _Cloud:
 
 
 def _twice_variance(bandwidth: checks.Scalar | None, device: torch.device) -> Tensor | None:
-    return (
-        None if bandwidth is None else 2 * checks.scalar("bandwidth", bandwidth, device, 0, strict=True) ** 2
-    )
+    return None if bandwidth is None else 2 * checks.scalar("bandwidth", bandwidth, device, 0, strict=True) ** 2
 
 
 def _self_tuned(topology: Topology, choosers: Tensor, squared_reach: Tensor) -> Tensor:
     """A quarter of each pair's larger squared reach. It is 0 only among duplicates, which then weigh 1."""
     reach = squared_reach.new_zeros(topology.num_nodes).scatter(0, choosers, squared_reach)
     larger = torch.maximum(*(reach[end] for end in topology.long_ends))
-    return larger.clamp_min(1e-150) / 4
+    return larger.where(larger > 0, 1e-30) / 4
 
 
 @eager
@@ -107,9 +99,7 @@ def knn_graph(
 
 
 @eager
-def radius_graph(
-    x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | None = None, batch: Any = None
-) -> Graph:
+def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | None = None, batch: Any = None) -> Graph:
     """Join the rows of x that are at most `radius` apart, listing each edge once.
 
     The weight is `exp(−‖x_i − x_j‖² / 2σ²)` for the bandwidth σ, and `exp(−4 ‖x_i − x_j‖² / radius²)` without one.
@@ -128,9 +118,7 @@ def radius_graph(
 
 
 @eager
-def gaussian_graph(
-    x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None
-) -> Graph:
+def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None) -> Graph:
     """Join all rows of x, with the weights of `knn_graph`; k serves only to self-tune them.
 
     The limit is 2²⁶ pairs, about 11,500 points.
@@ -140,15 +128,11 @@ def gaussian_graph(
     """
     cloud, k = _Cloud(x, batch), checks.integer("k", k)
     if (count := sum(size * (size - 1) // 2 for size in cloud.members.sizes.tolist())) > MAX_FULL_PAIRS:
-        raise ValueError(
-            f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph"
-        )
+        raise ValueError(f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph")
     scale = _twice_variance(bandwidth, cloud.x.device)
     topology, squares = cloud.pairs(cloud.within(math.inf))
     if scale is None:
         arcs, is_last = cloud.choices(min(k, cloud.size - 1))
         choosers, chosen = arcs[:, is_last]
-        scale = _self_tuned(
-            topology, choosers, (cloud.x[choosers] - cloud.x[chosen]).double().square().sum(1)
-        )
+        scale = _self_tuned(topology, choosers, (cloud.x[choosers] - cloud.x[chosen]).double().square().sum(1))
     return cloud.graph(topology, squares / scale)

@@ -65,9 +65,7 @@ class LaplacianOperator:
     def to_dense(self) -> Tensor:
         """The matrix, of at most 2³⁰ entries (32,768 nodes)."""
         if self.shape.numel() > MAX_DENSE_ENTRIES:
-            raise ValueError(
-                f"a dense Laplacian of shape {tuple(self.shape)} is over 2**30 entries; use to_sparse()"
-            )
+            raise ValueError(f"a dense Laplacian of shape {tuple(self.shape)} is over 2**30 entries; use to_sparse()")
         rows, columns, values = self._entries()
         flat = values.new_zeros(self.shape.numel()).scatter(0, rows * self.shape[-1] + columns, values)
         return flat.view(self.shape)
@@ -78,18 +76,14 @@ class LaplacianOperator:
         rows, columns, values = self._entries()
         keys, order = (rows * self.shape[-1] + columns).sort()
         index = torch.stack(torch.unravel_index(keys, self.shape))
-        return torch.sparse_coo_tensor(
-            index, values[order], self.shape, is_coalesced=True, check_invariants=False
-        )
+        return torch.sparse_coo_tensor(index, values[order], self.shape, is_coalesced=True, check_invariants=False)
 
     def __repr__(self) -> str:
         return f"laplacian({self._graph}, norm={self._settings[0]!r}){'.T' * self._transposed}"
 
 
 @eager
-def laplacian(
-    g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass: Any = None
-) -> LaplacianOperator:
+def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass: Any = None) -> LaplacianOperator:
     """The graph Laplacian, as an operator with `@`, `.T`, `.to_dense()` and `.to_sparse()`.
 
     With `L = D − A`, `norm` is `"none"` for L, `"sym"` for `D^-½ L D^-½`, `"rw"` for `D⁻¹ L` or `"col"` for

@@ -68,9 +68,7 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     listed = None
     if g._weight is not None or isinstance(weight, Tensor) or weight != 1:
         dtype = (
-            weight.dtype
-            if g._weight is None and torch.is_tensor(weight) and weight.is_floating_point()
-            else g.dtype
+            weight.dtype if g._weight is None and torch.is_tensor(weight) and weight.is_floating_point() else g.dtype
         )
         listed = torch.cat([g._listed_weight(), fill.expand(len(bare))]).to(dtype)
     edge_index = torch.cat([edges, bare.expand(2, -1)], 1)

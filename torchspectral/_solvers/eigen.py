@@ -35,9 +35,7 @@ class EigenProblem:
 class Spectrum:
     """`values` `(B, k)` in float64, M-orthonormal `vectors` `(n, k)`, and `labels` `(B, k)` that tied values share."""
 
-    def __init__(
-        self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None
-    ) -> None:
+    def __init__(self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> None:
         self.problem, topology, k = problem, problem.topology, problem.k
         members, self.null = topology.members, NullSpace(topology, weight, mass, not shift.any())
         nullity = self.null.dimension
@@ -58,16 +56,12 @@ class Spectrum:
                     f"to {MAX_DENSE_NODES} nodes. Keep k below an eighth of the nodes"
                 )
             chosen, first = small.nonzero()[:, 0], nullity * problem.skip_null
-            self.dense = dense = DenseEigen(
-                topology, weight, shift, mass, self.null, chosen, first, k, problem.ties
-            )
+            self.dense = dense = DenseEigen(topology, weight, shift, mass, self.null, chosen, first, k, problem.ties)
             self.values[dense.members], self.labels[dense.members] = dense.values, dense.labels
             self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
 
         # A null vector has a derivative outside the null space only through a shift or a zero-weight bridge.
-        self.null_moves = (
-            self.null.exists and not problem.skip_null and (problem.shift_varies or self._is_bridged())
-        )
+        self.null_moves = self.null.exists and not problem.skip_null and (problem.shift_varies or self._is_bridged())
         wanted = wanted.clamp_min(1).minimum(members.sizes - nullity) if self.null_moves else wanted
         self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
         for member in (~small & (wanted > 0)).nonzero()[:, 0].tolist():
@@ -84,9 +78,7 @@ class Spectrum:
         column = torch.arange(k, device=weight.device)
         if width := int(shown.max()) if members.count else 0:
             is_null = members.spread(column[:width] < shown[:, None])
-            self.vectors[:, :width] = self.null.vectors(width, problem.dtype).where(
-                is_null, self.vectors[:, :width]
-            )
+            self.vectors[:, :width] = self.null.vectors(width, problem.dtype).where(is_null, self.vectors[:, :width])
         self.labels = self.labels.where(column < (members.sizes - nullity + shown)[:, None], -2 - column)
         self.vectors *= members.spread(self._signs(mass, init))
 
@@ -105,9 +97,7 @@ class Spectrum:
         if len(unclear):
             seen, peak = seen[:, unclear], members.spread(peak[:, unclear])
             countdown = torch.arange(len(seen), 0, -1, dtype=torch.int32, device=seen.device)[:, None]
-            positive_first = members.max(countdown * (seen >= peak)) >= members.max(
-                countdown * (seen <= -peak)
-            )
+            positive_first = members.max(countdown * (seen >= peak)) >= members.max(countdown * (seen <= -peak))
             signs[:, unclear] = positive_first.to(signs.dtype) * 2 - 1
         return signs if init is None else agreement.where(agreement != 0, signs)
 
@@ -117,10 +107,9 @@ class Spectrum:
             (self.null.labels[tails] != self.null.labels[heads]).any()
         )
 
-    def _operator(
-        self, member: int, weight: Tensor, shift: Tensor, mass: Tensor
-    ) -> tuple[Tensor | slice, Operator]:
-        topology, nodes, labels = self.problem.topology, slice(None), self.null.labels
+    def _operator(self, member: int, weight: Tensor, shift: Tensor, mass: Tensor) -> tuple[Tensor | slice, Operator]:
+        topology, labels = self.problem.topology, self.null.labels
+        nodes: Tensor | slice = slice(None)
         members = topology.members
         if members.count > 1 or 2 * weight.count_nonzero() < len(weight):
             kept = (members.of_node[topology.ends[0]] == member) & (weight > 0)

@@ -32,8 +32,7 @@ class DenseEigen:
         sizes = batch.sizes[self.members]
         # Members of one size lie side by side, so each size is one stack of matrices.
         self.shapes = [
-            (count, size)
-            for size, count in torch.stack(sizes.unique_consecutive(return_counts=True), 1).tolist()
+            (count, size) for size, count in torch.stack(sizes.unique_consecutive(return_counts=True), 1).tolist()
         ]
         slot = torch.full_like(batch.sizes, -1).index_put_(
             (self.members,), torch.arange(len(chosen), device=chosen.device)
@@ -53,14 +52,10 @@ class DenseEigen:
         if len(inside) < topology.num_nodes:
             kept = slot[tails] >= 0
             tails, heads, weight = tails[kept], heads[kept], weight[kept]
-        flat[row_start[heads] + batch.rank[tails]] = (
-            -weight * scale[tails] * scale[heads]
-        )  # The lower triangle.
+        flat[row_start[heads] + batch.rank[tails]] = -weight * scale[tails] * scale[heads]  # The lower triangle.
         stacks = [
             part.view(count, size, size)
-            for part, (count, size) in zip(
-                flat.split([c * s * s for c, s in self.shapes]), self.shapes, strict=True
-            )
+            for part, (count, size) in zip(flat.split([c * s * s for c, s in self.shapes]), self.shapes, strict=True)
         ]
         if null.exists:  # Move the null space below the rest, so that tiny eigenvalues cannot mix with it.
             root = (mass / null.volume[null.labels] * batch.spread(bound)).sqrt()
@@ -83,7 +78,7 @@ class DenseEigen:
         self._real = real[owner]
         entries = torch.cat([basis.mT.flatten() for basis in self.bases])
         where = ((sizes.square().cumsum(0) - sizes.square())[:, None] + number * sizes[:, None])[owner]
-        self.vectors = entries[where + batch.rank[self.nodes, None]] * self._real * self.scale
+        self.vectors = (entries[where + batch.rank[self.nodes, None]] * self.scale).where(self._real, 0)
         self._owner = owner
 
     def _by_size(self, rows: Tensor) -> list[Tensor]:
@@ -95,7 +90,4 @@ class DenseEigen:
         own = self.values[self._owner], self.labels[self._owner]
         gaps = inverse_gaps(self._all[:, None], self._all_labels[:, None], *own)[:, 0].where(self._real, 0)
         parts = zip(self.bases, self._by_size(load * self.scale), self._by_size(gaps), strict=True)
-        return (
-            torch.cat([(basis @ (basis.mT @ part * gap)).flatten(0, 1) for basis, part, gap in parts])
-            * self.scale
-        )
+        return torch.cat([(basis @ (basis.mT @ part * gap)).flatten(0, 1) for basis, part, gap in parts]) * self.scale

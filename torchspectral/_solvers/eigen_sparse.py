@@ -46,8 +46,8 @@ class SparseEigen:
         """
         block, count, pad = self.block, load.shape[1], torch.nn.functional.pad
         padding = self.tactics.operator.kernels.padded_width(max(count, 8)) - count
-        shifts = pad(block.values[: self.wanted], (null_columns, padding))
-        labels = pad(self.labels, (null_columns, padding), value=-1)
+        shifts = pad(block.values[: count - null_columns], (null_columns, padding))
+        labels = pad(self.labels[: count - null_columns], (null_columns, padding), value=-1)
         gaps = inverse_gaps(block.values[: block.converged], self._labels, shifts, labels)
         if block.converged == len(block.values):
             # The last eigenspace may go on beyond the block. If k cuts it, no derivative exists: stay finite.
@@ -77,9 +77,7 @@ class SparseEigen:
         basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
         weighted = operator.weighted(basis)
         inner = self.tactics.choose(float(values[0]), top, cut, 10.0)
-        coarse = (
-            (values[:, None] - shifts).clamp_min(1e-3 * (cut - top) + 1e-300).reciprocal_().to(basis.dtype)
-        )
+        coarse = (values[:, None] - shifts).clamp_min(1e-3 * (cut - top) + 1e-300).reciprocal_().to(basis.dtype)
         coarse[:converged] = 0
 
         def precondition(block: Tensor) -> Tensor:
@@ -89,13 +87,9 @@ class SparseEigen:
             return result.addmm_(basis, coarse * along - weighted.T @ result)
 
         along = weighted[:, :converged].T @ residual
-        solution = torch.mm(
-            basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts))
-        )
+        solution = torch.mm(basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts)))
         # Loads on light nodes would dominate the norm and hide the error everywhere else.
-        visible = operator.kernels.column_dots(
-            operator.mass**2 / operator.mass.clamp_min(_LIGHT), residual, residual
-        )
+        visible = operator.kernels.column_dots(operator.mass**2 / operator.mass.clamp_min(_LIGHT), residual, residual)
         visible /= operator.dots(residual, residual).clamp_min(1e-300)
         noise = (10 * operator.eps) ** 2 * operator.dots(residual, residual)
         residual.addmm_(basis[:, :converged], along, alpha=-1)

@@ -13,9 +13,7 @@ from .preconditioners import Chebyshev
 from .tactics import Tactics
 
 _PATIENCE = 12
-_FILTER_GAIN = (
-    3  # A polynomial that gains this much needs no momentum, and plain subspace iteration is cheaper.
-)
+_FILTER_GAIN = 3  # A polynomial that gains this much needs no momentum, and plain subspace iteration is cheaper.
 
 
 class RitzBlock(NamedTuple):
@@ -105,9 +103,7 @@ class _Search:
             blocks.append(block)
             image = operator.apply(block).mul_(operator.mass[:, None])
             stiffness = _bordered(stiffness, self._gram(blocks, image))
-            overlap = _bordered(
-                overlap, self._gram(blocks, torch.mul(block, operator.mass[:, None], out=image))
-            )
+            overlap = _bordered(overlap, self._gram(blocks, torch.mul(block, operator.mass[:, None], out=image)))
 
         basis, lost = _whitening(overlap, operator.eps)
         basis = basis[:, lost:]
@@ -147,7 +143,8 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
             tactics.promote()
             search, best = _Search(tactics.operator, search.x.double()), math.inf
             continue
-        target = max(tol * top, 8 * operator.eps if exact else 0.0)
+        # Where exactly rounding stops progress depends on the graph, so the floor rises while there is none.
+        target = max(tol * top, 2 * operator.eps * 2 ** max(waited - 2, 0) if exact else 0.0)
         errors = np.minimum(norms, norms**2 / np.maximum(cut - values, 1e-300))
         near = values - top <= ties * top + np.minimum(errors, 10 * tol * (cut - top))
         needed = wanted + int(np.cumprod(near[wanted:]).sum())
@@ -164,8 +161,8 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
             search.restart(search.x)
             continue
 
-        progress = gain < 0.5 * best or top < 0.9 * previous_top
-        best, waited, previous_top = (gain, 0, top) if progress else (best, waited + 1, top)
+        progress = gain * target < 0.5 * best or 0 < top < 0.9 * previous_top
+        best, waited, previous_top = (gain * target, 0, top) if progress else (best, waited + 1, top)
         if waited > _PATIENCE:
             if not tactics.try_harder():
                 raise ConvergenceError(
@@ -182,11 +179,7 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         depth = max(depth, active.stop)
         precondition = tactics.choose(float(values[0]), top, cut, 2 * gain)
         correction = precondition(operator.columns(search.residual, active), search.values[active])
-        if (
-            isinstance(precondition, Chebyshev)
-            and precondition.gain(top) > min(_FILTER_GAIN, gain)
-            and waited < 2
-        ):
+        if isinstance(precondition, Chebyshev) and precondition.gain(top) > min(_FILTER_GAIN, gain) and waited < 2:
             search.filter(correction, active)
         else:
             search.descend(correction, active)

@@ -25,12 +25,8 @@ class NullSpace:
         if width == 1:
             return self.members.spread(self.members.sum(self.mass)).rsqrt().to(dtype)[:, None]
         order = (self.owner * (len(self.labels) + 1) - self.labels.bincount()).argsort(stable=True)
-        rank = (order.argsort() - (self.dimension.cumsum(0) - self.dimension)[self.owner]).clamp_max(
-            width - 1
-        )
-        volume = self.volume.new_zeros(self.members.count, width).index_put_(
-            (self.owner, rank), self.volume, True
-        )
+        rank = (order.argsort() - (self.dimension.cumsum(0) - self.dimension)[self.owner]).clamp_max(width - 1)
+        volume = self.volume.new_zeros(self.members.count, width).index_put_((self.owner, rank), self.volume, True)
         onward = volume.flip(1).cumsum(1).flip(1)
         own, later, both = volume[self.owner, :-1], onward[self.owner, 1:], onward[self.owner, :-1]
         offset = rank[:, None] - torch.arange(width - 1, device=rank.device)

@@ -26,9 +26,7 @@ class Operator:
     vectors; solvers stay orthogonal to those. Blocks are contiguous, of a width that `kernels` accepts.
     """
 
-    def __init__(
-        self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None
-    ) -> None:
+    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None) -> None:
         self.topology, self.kernels, self.size = topology, topology.kernels, topology.num_nodes
         self.order, _, self.stencil = topology.ordering
         self.mass_unit, degree = float(mass.mean()), degrees(topology, weight)
@@ -84,9 +82,7 @@ class Operator:
         factors: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         factors = None if factors is None else factors.to(current)
-        return self.kernels.recur(
-            self.stencil, self.values, self.diagonal, previous, current, scalars, source, factors
-        )
+        return self.kernels.recur(self.stencil, self.values, self.diagonal, previous, current, scalars, source, factors)
 
     def apply(self, x: Tensor, shifts: Tensor | None = None, out: Tensor | None = None) -> Tensor:
         """`A x − x diag(shifts)`."""

@@ -51,9 +51,7 @@ class Chebyshev:
         scalars = self._scalars()[1:]
         scalars[0, 2] = 0.0
         first = torch.mul(residual, factors[0].mul_(0.5), out=self.operator.empty(residual.shape[1]))
-        return self.operator.recur(
-            self.operator.empty(residual.shape[1]), first, scalars, residual, factors[1:]
-        )[1]
+        return self.operator.recur(self.operator.empty(residual.shape[1]), first, scalars, residual, factors[1:])[1]
 
 
 class Cholesky:
@@ -65,9 +63,7 @@ class Cholesky:
     def __init__(self, operator: Operator, damping: float, copies: int) -> None:
         self.operator, self.damping, self.copies = operator, damping, copies
         excess = (operator.exact_diagonal - operator.least + damping) * operator.exact_mass
-        self.factor = cpu.factorize(
-            operator.stencil, operator.weight.cpu(), excess.cpu(), copies, operator.dtype
-        )
+        self.factor = cpu.factorize(operator.stencil, operator.weight.cpu(), excess.cpu(), copies, operator.dtype)
         self.row_mass = operator.mass.numpy(force=True)[self.factor.order]
 
     def __call__(self, residual: Tensor, shifts: Tensor | None = None) -> Tensor:

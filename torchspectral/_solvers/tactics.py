@@ -40,7 +40,7 @@ class Tactics:
                 self.budget -= polynomial.degree // 3
                 return polynomial
             self.copies = 2
-        return self._factored(top)
+        return self._factored(cut)
 
     def polynomial(self, lowest: float, top: float, cut: float, gain: float) -> Chebyshev:
         """The degree that gives `gain` at `top`, unless lower eigenvectors would drown the result."""
@@ -51,9 +51,9 @@ class Tactics:
             degree = min(degree, share * headroom / max(growth_rate(value, cut) - rate, 1e-9))
         return Chebyshev(self.operator, cut, max(2, min(math.ceil(degree), 1000)))
 
-    def _factored(self, top: float) -> Cholesky:
+    def _factored(self, cut: float) -> Cholesky:
         # Damping keeps nearly disconnected parts from drowning the rest; too much of it slows convergence.
-        scale = max(top - self.operator.least, 1e-4 * self.operator.eps**2)
+        scale = max(cut - self.operator.least, 1e-4 * self.operator.eps**2)
         if self.factor is None or not 1e-4 * scale < self.factor.damping < 0.3 * scale:
             self.factor = Cholesky(self.operator, 0.005 * scale, self.copies)
         return self.factor

@@ -38,9 +38,7 @@ class SpectralEmbedding(Layer):
     ) -> None:
         checks.one_of("norm", norm, POWERS)
         k = checks.integer("k", k)
-        super().__init__(
-            k=k, norm=norm, skip_null=skip_null, tol=tol, warm_start=warm_start, random_sign=random_sign
-        )
+        super().__init__(k=k, norm=norm, skip_null=skip_null, tol=tol, warm_start=warm_start, random_sign=random_sign)
         self._hyperparameter("tau", tau, learnable)
         self.generator = generator
         self._last: Tensor | None = None

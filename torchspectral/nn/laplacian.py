@@ -33,8 +33,6 @@ class Laplacian(Layer):
         mass: Tensor | None = None,
     ) -> Tensor:
         return (
-            LaplacianOperator(
-                require_undirected(graph_for_signal(graph, x, weight, batch)), self.norm, self.tau, mass
-            )
+            LaplacianOperator(require_undirected(graph_for_signal(graph, x, weight, batch)), self.norm, self.tau, mass)
             @ x
         )

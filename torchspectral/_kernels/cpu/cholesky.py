@@ -17,9 +17,7 @@ from .lanes import Tile, fma, load, store, tile_for, times
 from .products import empty, padded
 
 # Each edge is one record, threaded on the lists of both its ends. `ends` is the XOR of the two.
-_EDGE = np.dtype(
-    [("weight", "f8"), ("next_low", "i4"), ("next_high", "i4"), ("ends", "i4"), ("copies", "i4")]
-)
+_EDGE = np.dtype([("weight", "f8"), ("next_low", "i4"), ("next_high", "i4"), ("ends", "i4"), ("copies", "i4")])
 _NODE = np.dtype([("excess", "f8"), ("head", "i4"), ("degree", "i4"), ("seen", "i4"), ("round", "i4")])
 _NEIGHBOUR = np.dtype([("weight", "f8"), ("beyond", "f8"), ("node", "i4"), ("copies", "i4")])
 _GOLDEN = 0.6180339887498949
@@ -95,9 +93,7 @@ def _sort_by_weight(star: Array, count: int) -> None:
 
 
 @helper
-def _sample_clique(
-    nodes: Array, edges: Array, used: int, star: Array, count: int, pivot: float, copies: int
-) -> int:
+def _sample_clique(nodes: Array, edges: Array, used: int, star: Array, count: int, pivot: float, copies: int) -> int:
     """Join each neighbour to heavier ones, drawn in proportion to weight, one from each stratum."""
     for k in range(count - 1):
         i, draws, beyond = np.int64(star[k].node), min(star[k].copies, copies), star[k].beyond

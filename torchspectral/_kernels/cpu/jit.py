@@ -1,10 +1,7 @@
-"""Compilation, caching and threading of numba kernels."""
+"""Compilation and threading of numba kernels."""
 
 import ctypes
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,6 +11,8 @@ from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from . import disk_cache
+
 Array = np.ndarray
 _MIN_WORK_PER_THREAD = 30_000
 
@@ -21,20 +20,16 @@ _MIN_WORK_PER_THREAD = 30_000
 # and a second pool that competes with them runs three times slower. Runtimes without this entry point
 # (Windows) get one thread.
 _FORK = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-binding.add_symbol("torchspectral_fork", ctypes.cast(_FORK, ctypes.c_void_p).value or 1)
+binding.add_symbol("torchspectral_fork", ctypes.cast(_FORK or 1, ctypes.c_void_p).value)
 
-# numba notices edits only in a kernel's own file, so the files that all kernels share go in its cache key.
-_SHARED = zlib.crc32(b"".join(Path(__file__).with_name(f).read_bytes() for f in ("jit.py", "lanes.py")))
 # Kernels never allocate, so they can do without reference counts, which threads would fight over.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and cache on disk if any cache folder is writable."""
-    function.__qualname__ += f"_{_SHARED:x}"
     compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    disk_cache.enable(compiled)
     return compiled
 
 
@@ -73,9 +68,7 @@ def threaded(function: Callable[..., None]) -> Any:
 def _emit_fork(context: Any, builder: Any, body: Any, signature: Any, parts: Any, args: Any) -> None:
     """Emit a worker that draws part numbers until none is left, and start it on `parts` threads."""
     word, pointer = ir.IntType(32), cgutils.voidptr_t
-    job = cgutils.alloca_once_value(
-        builder, cgutils.make_anonymous_struct(builder, [parts.type(0), parts, args])
-    )
+    job = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, [parts.type(0), parts, args]))
 
     worker_type = ir.FunctionType(ir.VoidType(), [pointer])
     worker = ir.Function(builder.module, worker_type, builder.module.get_unique_name("worker"))

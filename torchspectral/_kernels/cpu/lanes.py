@@ -42,9 +42,7 @@ class _LanesModel(models.PrimitiveModel):
 def _addresses(context: Any, builder: Any, signature: Any, values: Any, lanes: Lanes) -> list:
     block = context.make_array(signature.args[0])(context, builder, values[0])
     start = builder.add(builder.mul(values[1], builder.extract_value(block.shape, 1)), values[2])
-    first = builder.bitcast(
-        builder.gep(block.data, [start]), context.get_value_type(lanes).element.as_pointer()
-    )
+    first = builder.bitcast(builder.gep(block.data, [start]), context.get_value_type(lanes).element.as_pointer())
     return [builder.gep(first, [start.type(piece)]) for piece in range(lanes.pieces)]
 
 
@@ -100,9 +98,7 @@ def total(_: Any, lanes: Any) -> Any:
             vector.type.element,
             f"llvm.vector.reduce.fadd.v{lanes.piece_size}f{lanes.dtype.bitwidth}",
         )
-        add_up = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(scalar, [scalar, vector.type]), name
-        )
+        add_up = cgutils.get_or_insert_function(builder.module, ir.FunctionType(scalar, [scalar, vector.type]), name)
         return builder.call(add_up, [scalar(0), vector], fastmath=("reassoc", "nsz"))
 
     return lanes.dtype(lanes), generate
@@ -117,12 +113,8 @@ def _elementwise(operation: Any, *operands: Any) -> Any:
         def pieces(value: Any, kind: Any) -> Any:
             if kind == lanes:
                 return cgutils.unpack_tuple(builder, value)
-            first = builder.insert_element(
-                vector(None), context.cast(builder, value, kind, lanes.dtype), word(0)
-            )
-            return [
-                builder.shuffle_vector(first, first, ir.VectorType(word, vector.count)(None))
-            ] * lanes.pieces
+            first = builder.insert_element(vector(None), context.cast(builder, value, kind, lanes.dtype), word(0))
+            return [builder.shuffle_vector(first, first, ir.VectorType(word, vector.count)(None))] * lanes.pieces
 
         columns = zip(*map(pieces, values, operands), strict=True)
         return cgutils.pack_array(builder, [operation(builder, *column) for column in columns])

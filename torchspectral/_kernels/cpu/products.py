@@ -142,9 +142,7 @@ def _column_dots(threads: int, args: tuple) -> None:
 def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
     right, threads = array(x), threads_for(x.numel())
     sums = np.zeros((threads, x.shape[1]))
-    _column_dots(
-        threads, (array(mass), array(y), right, sums.astype(right.dtype), sums, tile_for(x.shape[1]))
-    )
+    _column_dots(threads, (array(mass), array(y), right, sums.astype(right.dtype), sums, tile_for(x.shape[1])))
     return torch.from_numpy(sums.sum(0))
 
 
@@ -176,9 +174,7 @@ def _subtract_part(part: int, parts: int, args: tuple) -> None:
 
 
 @kernel
-def _center(
-    threads: int, labels: Array, share: Array, x: Array, work: Array, sums: Array, tile: Tile
-) -> None:
+def _center(threads: int, labels: Array, share: Array, x: Array, work: Array, sums: Array, tile: Tile) -> None:
     _group_sums_part(len(sums), (labels, share, x, work, sums, tile))
     for group in range(sums.shape[1]):
         for column in range(x.shape[1]):

@@ -123,9 +123,7 @@ def _label_components(ends: Array, weight: Array, parent: Array, labels: Array) 
 
 def label_components(ends: Tensor, weight: Tensor, num_nodes: int) -> tuple[Tensor, int]:
     labels = np.empty(num_nodes, np.int64)
-    count = _label_components(
-        indices(ends), array(weight.double()), np.arange(num_nodes, dtype=np.uint32), labels
-    )
+    count = _label_components(indices(ends), array(weight.double()), np.arange(num_nodes, dtype=np.uint32), labels)
     return torch.from_numpy(labels), count
 
 
@@ -147,6 +145,11 @@ def _breadth_first(starts: Array, neighbours: Array, order: Array, depth: Array)
                     tail += 1
 
 
+@helper
+def _length(starts: Array, node: int) -> int:
+    return int(np.int64(starts[node + 1] - starts[node]))
+
+
 @kernel
 def _group_by_degree(starts: Array, order: Array, out: Array, cursor: Array) -> None:
     """Sort each window by row length, so that the processor predicts where the rows of a product end."""
@@ -155,10 +158,10 @@ def _group_by_degree(starts: Array, order: Array, out: Array, cursor: Array) -> 
         for i in range(len(cursor)):
             cursor[i] = 0
         for node in order[low : low + _WINDOW]:
-            cursor[min(np.int64(starts[node + 1] - starts[node]), longest) + 1] += 1
+            cursor[min(_length(starts, node), longest) + 1] += 1
         _running_total(cursor)
         for node in order[low : low + _WINDOW]:
-            length = min(np.int64(starts[node + 1] - starts[node]), longest)
+            length = min(_length(starts, node), longest)
             out[low + cursor[length]] = node
             cursor[length] += 1
 
