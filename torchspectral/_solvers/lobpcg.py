@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .errors import ConvergenceError
 from .operator import Operator
-from .preconditioners import Chebyshev
+from .preconditioners import Chebyshev, Cholesky
 from .tactics import Tactics
 
 _PATIENCE = 12
@@ -139,7 +139,11 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         top, cut = max(float(values[wanted - 1]), 0.0), float(values[depth - 1])
         cut += 0.1 * (search.beyond - cut) * (depth == width)
         exact = operator.dtype == torch.float64
-        if not exact and tol * top < operator.eps / 2:
+        if (
+            not exact
+            and tol * top < operator.eps / 2
+            and (top < operator.eps or norms[:wanted].max() < 4 * operator.eps)
+        ):
             tactics.promote()
             search, best = _Search(tactics.operator, search.x.double()), math.inf
             continue
@@ -178,7 +182,11 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         )
         depth = max(depth, active.stop)
         precondition = tactics.choose(float(values[0]), top, cut, 2 * gain)
-        correction = precondition(operator.columns(search.residual, active), search.values[active])
+        residual, shifts = operator.columns(search.residual, active), search.values[active]
+        correction = precondition(residual, shifts)
+        if isinstance(precondition, Cholesky):
+            # Most of what a sampled factor gets wrong is rough, and a few products remove that.
+            correction -= tactics.smoother(cut)(operator.apply(correction, shifts).sub_(residual), shifts)
         if isinstance(precondition, Chebyshev) and precondition.gain(top) > min(_FILTER_GAIN, gain) and waited < 2:
             search.filter(correction, active)
         else:

@@ -24,9 +24,10 @@ def starting_block(tactics: Tactics, wanted: int, tol: float, init: Tensor | Non
     operator, width = tactics.operator, block_width(wanted)
     if init is not None:
         return _warm_block(tactics, init, tol)
-    if tactics.start_factored(width / 2 * operator.layer_quotient()) and tactics.factor is not None:
+    quotient = operator.layer_quotient()
+    if tactics.start_factored(width / 2 * quotient) and tactics.factor is not None:
         return operator.remove_null(tactics.factor(_noise(operator, width))), width
-    return _smooth(tactics, _noise(operator, width), None, 0.0), width
+    return _smooth(tactics, _noise(operator, width), None, quotient, 0.0), width
 
 
 def _noise(operator: Operator, width: int) -> Tensor:
@@ -42,10 +43,10 @@ def _quotients(operator: Operator, x: Tensor) -> Tensor:
     return operator.dots(x, operator.apply(x))
 
 
-def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, goal: float) -> Tensor:
+def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, cut: float, goal: float) -> Tensor:
     """Filter noise, orthogonally to `known`, while its Rayleigh quotients fall together and stay above `goal`."""
     operator = tactics.operator
-    cut = max(0.1 + 0.9 * operator.least, min(goal, 0.5))
+    cut = max(0.1 + 0.9 * operator.least, min(cut, 0.5))
     while (degree := math.ceil(_STAGE_DAMPING / growth_rate(operator.least, cut))) < tactics.budget / 4:
         x = operator.remove_null(Chebyshev(operator, cut, max(degree, 2)).filter(x))
         if known is not None:
@@ -80,5 +81,5 @@ def _warm_block(tactics: Tactics, init: Tensor, tol: float) -> tuple[Tensor, int
             values = _quotients(operator, operator.remove_null(known))
     block = _noise(operator, width)
     block[:, :wanted] = known[:, :wanted]
-    block[:, wanted : wanted + _GUARDS] = _smooth(tactics, _noise(operator, _GUARDS), known, 1.5 * top)
+    block[:, wanted : wanted + _GUARDS] = _smooth(tactics, _noise(operator, _GUARDS), known, 1.5 * top, 1.5 * top)
     return block, wanted + _GUARDS

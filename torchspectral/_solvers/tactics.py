@@ -51,6 +51,10 @@ class Tactics:
             degree = min(degree, share * headroom / max(growth_rate(value, cut) - rate, 1e-9))
         return Chebyshev(self.operator, cut, max(2, min(math.ceil(degree), 1000)))
 
+    def smoother(self, cut: float) -> Chebyshev:
+        """A short polynomial for the top of the spectrum."""
+        return Chebyshev(self.operator, min(cut + 0.01, 0.5 + 0.5 * cut, 1 - 1e-4), 12)
+
     def _factored(self, cut: float) -> Cholesky:
         # Damping keeps nearly disconnected parts from drowning the rest; too much of it slows convergence.
         scale = max(cut - self.operator.least, 1e-4 * self.operator.eps**2)
