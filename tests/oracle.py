@@ -113,6 +113,12 @@ def zoo(name):
     return _ZOO[name]().to(torch.float64)
 
 
+def arcs():
+    """A directed graph with a loop, a dangling node (4), a source (5) and an isolated node (6)."""
+    edges = torch.tensor([[0, 1, 2, 2, 3, 1, 1, 3, 5], [1, 2, 0, 3, 0, 0, 1, 4, 2]])
+    return weighted(ts.Graph(edges, None, 7, directed=True))
+
+
 def real_graph(name):
     if "TORCHSPECTRAL_DATA" not in os.environ:
         pytest.skip("TORCHSPECTRAL_DATA is not set")

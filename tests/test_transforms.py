@@ -49,6 +49,22 @@ CASES = {
         lambda: oracle.union(small(), oracle.zoo("path"), batch=True),
         lambda g, p: ts.spectral_embedding(g, 2),
     ),
+    "heat": (small, lambda g, p: ts.heat(g, signal(g) * p[0], p[1:])),
+    "heat with tau": (small, lambda g, p: ts.heat(g, signal(g), p[1], "none", tau=p[0])),
+    "ppr": (small, lambda g, p: ts.ppr(g, signal(g) * p[1:], p[0], "col")),
+    "appnp": (small, lambda g, p: ts.ppr(g, signal(g), p[:2], steps=4)),
+    "polynomial": (small, lambda g, p: ts.polynomial_filter(g, signal(g), p, "none")),
+    "filter at ties": (
+        lambda: oracle.zoo("cycle"),
+        lambda g, p: ts.spectral_filter(g, signal(g), lambda v: 1 / (p[0] + v), k=5),
+    ),
+    "directed ppr": (oracle.arcs, lambda g, p: ts.ppr(g, signal(g) * p[1:], p[0])),
+    "directed walk": (oracle.arcs, lambda g, p: ts.lazy_walk(g, signal(g), 3, laziness=p[0])),
+    "walk encoding": (small, lambda g, p: ts.random_walk_encoding(g, 4)),
+    "pagerank": (oracle.arcs, lambda g, p: ts.pagerank(g, p[0], personalization=p[1] + signal(g)[:, 0] ** 2)),
+    "katz": (small, lambda g, p: ts.katz(g, p[0] / 4)),
+    "centrality": (small, lambda g, p: ts.eigenvector_centrality(g)),
+    "directed centrality": (oracle.arcs, lambda g, p: ts.eigenvector_centrality(g)),
     "ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.eigenpairs(g, 3)[1])),
     "diffusion map": (
         lambda: oracle.zoo("cycle"),
@@ -66,7 +82,7 @@ def case(request, iterative, monkeypatch):
     moves = 0.3 * torch.randn(g.num_edges, 3, dtype=torch.float64)
     point = torch.tensor([0, 0, 0, 0.7, 0.4, 1.3], dtype=torch.float64)
     return lambda p: call(
-        ts.Graph(g.edge_index, g.weight * (moves @ p[:3]).exp(), g.num_nodes, batch=g.batch), p[3:]
+        ts.Graph(g.edge_index, g.weight * (moves @ p[:3]).exp(), g.num_nodes, batch=g.batch, directed=g.directed), p[3:]
     ), point
 
 
@@ -120,7 +136,10 @@ def test_compile():
 
     def loss(x):
         g = ts.knn_graph(x.tanh(), 6)
-        return (ts.laplacian(g) @ layer(g)).sin().sum() + ts.eigenpairs(g.with_weight(g.weight * 2), 3, "none")[0].sum()
+        return (
+            ts.heat(g, ts.laplacian(g) @ layer(g), layer.t).sin().sum()
+            + ts.eigenpairs(g.with_weight(g.weight * 2), 3, "none")[0].sum()
+        )
 
     actual, expected = torch.compile(loss)(x), loss(x)
     assert_close(actual, expected)

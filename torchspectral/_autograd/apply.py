@@ -5,34 +5,58 @@ Pair weights are always float64; signals are `(n, columns)` in float32 or float6
 
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from .._graph import Topology
+from .._solvers.operator import laplacian_product
 from .primitive import Primitive, save
 
 
-def apply_laplacian(topology: Topology, weight: Tensor, x: Tensor) -> Tensor:
-    """`L(weight) x`."""
-    return _Apply.apply(topology, weight, x)
+def apply_laplacian(topology: Topology, weight: Tensor, x: Tensor, transposed: bool = False) -> Tensor:
+    """`L(weight) x`, or `Lᵀ x`. Of a directed graph, L is out-degrees minus arcs."""
+    return _Apply.apply(topology, transposed, weight, x)
 
 
 def edge_form(topology: Topology, y: Tensor, x: Tensor) -> Tensor:
-    """`Σ_c (y_ic − y_jc)(x_ic − x_jc)` for each pair, in float64."""
+    """`Σ_c (y_ic − y_jc)(x_ic − x_jc)` for each pair, or `Σ_c y_ic (x_ic − x_jc)` for each arc, in float64."""
     return _EdgeForm.apply(topology, y, x)
 
 
 class _Apply(Primitive):
     @staticmethod
-    def forward(topology: Topology, weight: Tensor, x: Tensor) -> Tensor:
-        kernels, stencil, (n, columns) = topology.kernels, topology.stencil, x.shape
-        values = kernels.fill_slots(stencil, weight, weight.new_ones(n), x.dtype)
-        width = kernels.padded_width(columns)
-        block = x.contiguous() if width == columns else torch.nn.functional.pad(x, (0, width - columns)).contiguous()
-        product = np.array([[1.0, 0.0, 0.0]])
-        out = kernels.recur(stencil, values, x.new_zeros(n), kernels.empty(x, n, width), block, product)[1]
-        return out if width == columns else out[:, :columns].clone()
+    def forward(topology: Topology, transposed: bool, weight: Tensor, x: Tensor) -> Tensor:
+        return laplacian_product(topology, weight, transposed, x.dtype)(x)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        ctx.topology, ctx.transposed = inputs[:2]
+        save(ctx, *inputs[2:])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
+        (weight, x), (for_weight, for_x) = ctx.saved_tensors, ctx.needs_input_grad[2:]
+        return (
+            None,
+            None,
+            edge_form(ctx.topology, *((x, grad) if ctx.transposed else (grad, x))) if for_weight else None,
+            apply_laplacian(ctx.topology, weight, grad, not ctx.transposed) if for_x else None,
+        )
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+        (weight, x), (d_weight, d_x) = ctx.saved_tensors, tangents[2:]
+        moved = apply_laplacian(ctx.topology, d_weight, x, ctx.transposed)
+        return moved + apply_laplacian(ctx.topology, weight, d_x, ctx.transposed)
+
+
+class _EdgeForm(Primitive):
+    @staticmethod
+    def forward(topology: Topology, y: Tensor, x: Tensor) -> Tensor:
+        if not topology.directed:
+            return topology.kernels.edge_form(topology.ends, y, x).double()
+        out = x.new_zeros(topology.num_pairs)  # Arcs are sorted by tail, so slots and arcs coincide.
+        topology.kernels.add_slot_form(topology.stencil, y, x, 1.0, out)
+        return out.double()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
@@ -41,33 +65,11 @@ class _Apply(Primitive):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
-        (weight, x), (_, for_weight, for_x) = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            None,
-            edge_form(ctx.topology, grad, x) if for_weight else None,
-            apply_laplacian(ctx.topology, weight, grad) if for_x else None,
-        )
-
-    @staticmethod
-    def jvp(ctx: Any, _: None, d_weight: Tensor, d_x: Tensor) -> Tensor:  # type: ignore[override]
-        weight, x = ctx.saved_tensors
-        return apply_laplacian(ctx.topology, d_weight, x) + apply_laplacian(ctx.topology, weight, d_x)
-
-
-class _EdgeForm(Primitive):
-    @staticmethod
-    def forward(topology: Topology, y: Tensor, x: Tensor) -> Tensor:
-        return topology.kernels.edge_form(topology.ends, y, x).double()
-
-    setup_context = staticmethod(_Apply.setup_context)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
         (y, x), (_, for_y, for_x) = ctx.saved_tensors, ctx.needs_input_grad
         return (
             None,
             apply_laplacian(ctx.topology, grad, x) if for_y else None,
-            apply_laplacian(ctx.topology, grad, y) if for_x else None,
+            apply_laplacian(ctx.topology, grad, y, True) if for_x else None,
         )
 
     @staticmethod

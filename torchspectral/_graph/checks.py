@@ -56,23 +56,30 @@ def in_range(name: str, values: Tensor, low: float = -math.inf, high: float = ma
         raise ValueError(f"{name} must be {' and '.join(rules)}; {found} {entries[where].item():.12g}")
 
 
-def scalar(
-    name: str,
-    value: Any,
-    device: torch.device,
-    low: float = -math.inf,
-    high: float = math.inf,
-    strict: bool = False,
+def hyperparameter(
+    name: str, value: Any, device: torch.device, low: float = -math.inf, high: float = math.inf, strict: bool = False
 ) -> Tensor:
-    """A hyperparameter as a differentiable float64 scalar."""
-    if isinstance(value, numbers.Real):
-        value = torch.tensor(float(value), dtype=torch.float64)
+    """Numbers in range, as a differentiable float64 tensor."""
+    if isinstance(value, list | tuple) and any(isinstance(entry, Tensor) for entry in value):
+        value = torch.stack([hyperparameter(name, entry, device) for entry in value])
+    elif isinstance(value, numbers.Real | list | tuple):
+        value = np.asarray(value, float)
     value = tensor(name, value)
-    if value.numel() != 1:
-        raise ValueError(f"{name} must be a single number, got shape {tuple(value.shape)}")
-    value = value.reshape(())
     in_range(name, value, low, high, strict)
     return value.to(device, torch.float64)
+
+
+def scalar(
+    name: str, value: Any, device: torch.device, low: float = -math.inf, high: float = math.inf, strict: bool = False
+) -> Tensor:
+    value = hyperparameter(name, value, device, low, high, strict)
+    if value.numel() != 1:
+        raise ValueError(f"{name} must be a single number, got shape {tuple(value.shape)}")
+    return value.reshape(())
+
+
+def tolerance(tol: float | None, default: float) -> float:
+    return default if tol is None else float(scalar("tol", tol, torch.device("cpu"), 0, 1, strict=True))
 
 
 def integer(name: str, value: Any, low: int = 1) -> int:

@@ -76,6 +76,12 @@ class Topology:
 
     @cached_property
     @untracked()
+    def incoming(self) -> Stencil:
+        """The stencil of a directed graph's reversed arcs."""
+        return self.kernels.compress(self.ends.flip(0), self.num_nodes, False)
+
+    @cached_property
+    @untracked()
     def ordering(self) -> Ordering:
         order, depth = self.kernels.breadth_first(self.stencil)
         return Ordering(order, depth, self.kernels.renumber(self.stencil, order))

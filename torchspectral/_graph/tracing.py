@@ -25,13 +25,15 @@ def raw(tensor: Tensor) -> Tensor:
     return torch.func.debug_unwrap(tensor).detach()
 
 
+def is_transformed(tensor: Tensor) -> bool:
+    """Whether `torch.func` or forward mode has hold of the tensor."""
+    wrapped = torch.func.debug_unwrap(tensor) is not tensor
+    return wrapped or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+
+
 def is_tracked(tensor: Tensor) -> bool:
     """Whether any kind of derivative, or `vmap`, may pass through the tensor."""
-    return (
-        (tensor.requires_grad and torch.is_grad_enabled())
-        or torch.func.debug_unwrap(tensor) is not tensor
-        or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
-    )
+    return (tensor.requires_grad and torch.is_grad_enabled()) or is_transformed(tensor)
 
 
 def value_range(tensor: Tensor) -> tuple[float, float]:

@@ -69,6 +69,13 @@ def edge_form(ends: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return out
 
 
+def add_slot_form(stencil: Stencil, y: Tensor, x: Tensor, scale: float, out: Tensor) -> None:
+    """Add `scale Σ_c y_ic (x_ic − x_jc)` to each slot, of row i and neighbour j."""
+    for part in _chunks(len(out), x.shape[1]):
+        rows = stencil.rows[part]
+        out[part].add_(_rises(x, rows, stencil.neighbours[part]).mul_(y.index_select(0, rows)).sum(1), alpha=scale)
+
+
 def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """`Σ_i mass_i y_ic x_ic` for each column, in float64."""
     return (mass[:, None] * y).mul_(x).sum(0, dtype=torch.float64)

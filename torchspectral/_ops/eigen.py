@@ -1,5 +1,6 @@
 """Eigenpairs of Laplacians."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -49,13 +50,19 @@ def eigenpairs(
     >>> values
     tensor([0., 1.])
     """
-    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
-    if g.batch is None and k > g.num_nodes:
-        raise ValueError(f"k is too large: {k} pairs were asked of a graph with {g.num_nodes} nodes")
+    g = require_undirected(as_graph(g))
+    k = pair_count(g, k)
     matrix, vectors = decompose(g, k, norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)
     if g.batch is None and skip_null and value_range(vectors[:, -1]) == (0, 0):
         raise ValueError(f"k is too large: the graph has fewer than {k} nonzero eigenvalues")
     return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype))
+
+
+def pair_count(g: Graph, k: int) -> int:
+    k = checks.integer("k", k)
+    if g.batch is None and k > g.num_nodes:
+        raise ValueError(f"k is too large: {k} pairs were asked of a graph with {g.num_nodes} nodes")
+    return k
 
 
 def decompose(
@@ -78,10 +85,7 @@ def decompose(
     if max(g.num_nodes, g._topology.members.count * k) * k > _MAX_VECTOR_ENTRIES:
         raise ValueError(f"k is too large: {k} vectors on {g.num_nodes} nodes are over the limit of 2**31 entries")
     dtype = torch.promote_types(dtype or g.dtype, torch.float32)
-    if tol is None:
-        tol = 1e-10 if dtype == torch.float64 else 1e-3
-    else:
-        tol = float(checks.scalar("tol", tol, torch.device("cpu"), 0, 1, strict=True))
+    tol = checks.tolerance(tol, 1e-10 if dtype == torch.float64 else 1e-3)
     parts = normalize(g, norm, tau, mass)
     topology, weight, working = parts.topology, parts.weight, parts.working_dtype(dtype)
     start = None
@@ -102,8 +106,20 @@ def decompose(
             g = g.with_weight(g._listed_weight() * (labels[tails] == labels[heads]))
             parts = normalize(g, norm, tau, mass)
 
-    shift = weight.new_zeros(g.num_nodes) if parts.shift is None else parts.shift
-    mass = weight.new_ones(g.num_nodes) if parts.mass is None else parts.mass
+    weight, shift, mass = parts.pencil()
     settings = bool(skip_null), tol, tie_width(dtype), working, is_tracked(shift), 1 - parts.power
-    matrix, vectors = eigen(EigenProblem(topology, k + drop, *settings), parts.weight, shift, mass, start)
+    matrix, vectors = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
     return matrix[:, drop:, drop:], parts.scale(vectors[:, drop:], 1 - parts.power)
+
+
+def apply_function(matrix: Tensor, derivatives: Sequence[Tensor], x: Tensor) -> Tensor:
+    """`f(matrix) x` for the matrix of `decompose`, from f and optionally f′ and f″ on its diagonal, as `(B, k, ·)`.
+
+    Tied eigenvalues couple in their derivatives, and there a divided difference becomes a slope: the Taylor
+    terms in the coupling are zero in value and supply the first two derivatives.
+    """
+    if len(derivatives) == 1:
+        return derivatives[0] * x
+    (value, slope, bend), coupling = derivatives, matrix - matrix.diagonal(0, 1, 2).diag_embed()
+    coupled = coupling @ x
+    return value * x + (slope * coupled + coupling @ (slope * x) + bend * (coupling @ coupled)) / 2

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._autograd.components import label_components
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked
-from .eigen import decompose
+from .eigen import apply_function, decompose
 from .normalize import Norm, degree_of, require_undirected
 from .structure import density_normalize
 
@@ -90,18 +90,11 @@ def _scaled_embedding(g: Graph, vectors: Tensor, matrix: Tensor, volume: Tensor)
 
 
 def _absolute_power(matrix: Tensor, exponent: checks.Scalar, zero: float) -> Tensor:
-    """`|matrix|^exponent` of matrices that are diagonal in value. Entries up to `zero` count as 0.
-
-    Tied eigenvalues couple in their derivatives, and there a divided difference becomes a slope: the Taylor
-    terms in the coupling are zero in value and supply the first two derivatives.
-    """
-    base = matrix.diagonal(0, 1, 2)
+    """`|matrix|^exponent` for the matrix of `decompose`. Eigenvalues up to `zero` count as 0."""
+    base = matrix.diagonal(0, 1, 2)[:, :, None]
     present = base.abs() > zero
     safe = base.where(present, 1.0)
-    power = safe.abs().pow(exponent) * (present | (exponent == 0))
-    if not is_tracked(matrix):
-        return power.diag_embed()
-    coupling, slope = matrix - base.diag_embed(), exponent * power / safe
-    bend = (exponent - 1) * slope / safe
-    first = coupling * (slope[:, :, None] + slope[:, None, :]) / 2
-    return power.diag_embed() + first + bend[:, :, None] * (coupling @ coupling) / 2
+    derivatives = [safe.abs().pow(exponent) * (present | (exponent == 0))]
+    for order in range(2 * is_tracked(matrix)):
+        derivatives.append((exponent - order) * derivatives[-1] / safe)
+    return apply_function(matrix, derivatives, torch.eye(base.shape[1], dtype=base.dtype, device=base.device))

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._autograd.apply import apply_laplacian
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import eager
@@ -42,11 +41,7 @@ class LaplacianOperator:
     def __matmul__(self, x: Any) -> Tensor:
         x, parts = checks.tensor("x", x, self._graph.device), self._normalized()
         dtype = signal_dtype(self._graph, x)
-        inner = parts.scale(self._graph._rows("x", x).to(parts.working_dtype(dtype)), parts.power - 1)
-        product = apply_laplacian(parts.topology, parts.weight, inner)
-        if parts.shift is not None:
-            product = product + parts.shift.to(inner.dtype)[:, None] * inner
-        return parts.scale(product, -parts.power).to(dtype).reshape(x.shape)
+        return parts.apply(self._graph._rows("x", x).to(parts.working_dtype(dtype))).to(dtype).reshape(x.shape)
 
     def _entries(self) -> tuple[Tensor, Tensor, Tensor]:
         parts = self._normalized()

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from .._autograd.apply import apply_laplacian
 from .._graph import Graph, Topology, checks
 from .._graph.tracing import is_tracked, value_range
 from .._solvers.operator import degrees
@@ -30,9 +31,22 @@ class Normalized:
         """`M^exponent x`."""
         return x if self.mass is None or exponent == 0 else x * self.mass.pow(exponent).to(x.dtype)[:, None]
 
+    def apply(self, x: Tensor) -> Tensor:
+        """The Laplacian times x. Of a directed graph, `"col"` moves mass along the arcs."""
+        inner = self.scale(x, self.power - 1)
+        product = apply_laplacian(self.topology, self.weight, inner, self.power == 0)
+        if self.shift is not None:
+            product = product + self.shift.to(x.dtype)[:, None] * inner
+        return self.scale(product, -self.power)
+
+    def pencil(self) -> tuple[Tensor, Tensor, Tensor]:
+        """`(weight, shift, mass)` with nothing left out."""
+        shift = torch.zeros_like(self.degree) if self.shift is None else self.shift
+        return self.weight, shift, torch.ones_like(self.degree) if self.mass is None else self.mass
+
     def working_dtype(self, dtype: torch.dtype) -> torch.dtype:
         """float32 where that is asked for and the scales are safe from its overflow; else float64."""
-        if dtype == torch.float64 or not self.topology.num_nodes:
+        if dtype == torch.float64 or self.topology.directed or not self.topology.num_nodes:
             return torch.float64
         degree = self.degree.detach() if self.shift is None else (self.degree + self.shift).detach()
         for scale in (degree.where(degree > 0, 1.0), self.mass):

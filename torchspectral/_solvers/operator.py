@@ -1,6 +1,7 @@
 """The matrix that the iterative solvers work on."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -16,6 +17,26 @@ def degrees(topology: Topology, weight: Tensor) -> Tensor:
     tails, heads = topology.long_ends
     leaving = weight.new_zeros(topology.num_nodes).scatter_add(0, tails, weight)
     return leaving if topology.directed else leaving.scatter_add(0, heads, weight)
+
+
+def laplacian_product(
+    topology: Topology, weight: Tensor, transposed: bool, dtype: torch.dtype
+) -> Callable[[Tensor], Tensor]:
+    """The map from a block of any width to `L x`, or to `Lᵀ x`."""
+    kernels, stencil, n = topology.kernels, topology.stencil, topology.num_nodes
+    diagonal = weight.new_zeros(n, dtype=dtype)
+    if transposed and topology.directed:
+        stencil = topology.incoming
+        diagonal = degrees(topology, weight).scatter_add_(0, topology.long_ends[1], -weight).to(dtype)
+    values = kernels.fill_slots(stencil, weight, weight.new_ones(n), dtype)
+
+    def product(x: Tensor) -> Tensor:
+        columns, width = x.shape[1], kernels.padded_width(x.shape[1])
+        block = (x if width == columns else torch.nn.functional.pad(x, (0, width - columns))).contiguous()
+        out = kernels.recur(stencil, values, diagonal, kernels.empty(x, n, width), block, _PRODUCT)[1]
+        return out if width == columns else out[:, :columns].clone()
+
+    return product
 
 
 class Operator:

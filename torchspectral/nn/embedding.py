@@ -1,4 +1,4 @@
-"""Layers that encode a graph by its eigenvectors."""
+"""Layers that encode a graph as features of its nodes."""
 
 import torch
 from torch import Tensor
@@ -7,6 +7,7 @@ from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager, raw, untracked
 from .._ops.embedding import diffusion_map, spectral_embedding
 from .._ops.normalize import POWERS, Norm
+from .._ops.walk_encoding import random_walk_encoding
 from .layer import Layer
 
 
@@ -105,3 +106,19 @@ class DiffusionMap(Layer):
         return diffusion_map(
             as_graph(graph, weight, num_nodes, batch=batch), self.k, self.t, alpha=self.alpha, tol=self.tol
         )
+
+
+class RandomWalkEncoding(Layer):
+    """`random_walk_encoding(graph, steps)`.
+
+    >>> ts.nn.RandomWalkEncoding(4)(ts.graphs.cycle(5)).shape
+    torch.Size([5, 4])
+    """
+
+    def __init__(self, steps: int) -> None:
+        super().__init__(steps=checks.integer("steps", steps))
+
+    def forward(
+        self, graph: GraphLike, weight: Tensor | None = None, batch: Tensor | None = None, num_nodes: int | None = None
+    ) -> Tensor:
+        return random_walk_encoding(as_graph(graph, weight, num_nodes, batch=batch), self.steps)

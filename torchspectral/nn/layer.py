@@ -25,6 +25,14 @@ class Layer(torch.nn.Module):
         for name, value in settings.items():
             setattr(self, name, value)
 
+    def _fixed(self, name: str, value: Any) -> None:
+        """Hold a value as given. A plain tensor follows `.to()` but stays out of the `state_dict`."""
+        self._shown.append(name)
+        if isinstance(value, Tensor) and not isinstance(value, torch.nn.Parameter):
+            self.register_buffer(name, value, persistent=False)
+        else:
+            setattr(self, name, value)
+
     def _hyperparameter(
         self,
         name: str,
@@ -37,10 +45,10 @@ class Layer(torch.nn.Module):
         """Add a value that is at least 0, above 0 if `strict`, and at most 1 if `fraction`."""
         values = checks.tensor(name, value).detach()
         checks.in_range(name, values, 0, 1 if fraction else math.inf, strict)
-        self._shown.append(name)
         if not learnable:
-            setattr(self, name, value)
+            self._fixed(name, value)
             return
+        self._shown.append(name)
         # No parameter maps onto the boundary, and none near it has a useful gradient.
         values = values.double().where(values > 0, _MARGIN)
         if fraction:

@@ -3,10 +3,11 @@
 from .cholesky import factorize, solve_factored
 from .dense import eigh, nearest, within
 from .lanes import padded_width
-from .products import center, column_dots, edge_form, empty, recur
+from .products import add_slot_form, center, column_dots, edge_form, empty, recur
 from .structure import breadth_first, compress, fill_slots, label_components, merge, renumber
 
 __all__ = [
+    "add_slot_form",
     "breadth_first",
     "center",
     "column_dots",

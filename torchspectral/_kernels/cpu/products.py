@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..stencil import Stencil
-from .jit import Array, array, even_span, indices, kernel, row_span, threaded, threads_for
+from .jit import Array, array, even_span, helper, indices, kernel, row_span, threaded, threads_for
 from .lanes import Tile, fma, load, minus, padded_width, prefetch, store, tile_for, times, total, zeros
 
 _CACHE_LINE = 64
@@ -29,12 +29,17 @@ def padded(block: Tensor) -> Array:
     return array(torch.nn.functional.pad(block, (0, missing)) if missing else block)
 
 
+@helper
+def _is_scattered(x: Array, neighbours: Array) -> bool:
+    """Whether prefetching pays. Meshes have few, nearby neighbours, which the hardware fetches unasked."""
+    return x.size > 200_000 and len(neighbours) > 6 * len(x)
+
+
 @threaded
 def _step_rows(part: int, parts: int, args: tuple) -> None:
     starts, neighbours, values, diagonal, out, x, source, factors, scale, offset, carry, tile = args
     first, last = row_span(starts, 0, len(x), part, parts)
-    # Meshes have few, nearby neighbours, which the hardware fetches unasked.
-    scattered, final = x.size > 200_000 and len(values) > 6 * len(x), np.uint64(len(values) - 1)
+    scattered, final = _is_scattered(x, neighbours), np.uint64(len(values) - 1)
     for column in range(0, x.shape[1], len(tile)):
         factor = load(factors, 0, column, tile) if len(factors) else zeros(x, tile)
         for i in range(np.uint64(first), np.uint64(last)):
@@ -187,3 +192,28 @@ def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
     sums = np.zeros((threads if count * threads < len(block) else 1, count, block.shape[1]))
     work = np.empty((max(count, threads), block.shape[1]), block.dtype)
     _center(threads, array(labels), array(share), block, work, sums, tile_for(block.shape[1]))
+
+
+@threaded
+def _slot_form_rows(part: int, parts: int, args: tuple) -> None:
+    starts, neighbours, y, x, scale, out, tile = args
+    first, last = row_span(starts, 0, len(x), part, parts)
+    scattered, final = _is_scattered(x, neighbours), np.uint64(len(neighbours) - 1)
+    for column in range(0, x.shape[1], len(tile)):
+        for i in range(np.uint64(first), np.uint64(last)):
+            own, factor = load(x, i, column, tile), times(scale, load(y, i, column, tile))
+            for slot in range(np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)])):
+                if scattered:
+                    prefetch(x, neighbours[min(slot + _LOOKAHEAD, final)], column, tile)
+                out[slot] += total(times(factor, minus(own, load(x, neighbours[slot], column, tile))))
+
+
+@kernel
+def _slot_form(threads: int, args: tuple) -> None:
+    _slot_form_rows(threads, args)
+
+
+def add_slot_form(stencil: Stencil, y: Tensor, x: Tensor, scale: float, out: Tensor) -> None:
+    right = padded(x)
+    args = *stencil.arrays[:2], padded(y), right, float(scale), array(out), tile_for(right.shape[1])
+    _slot_form(threads_for(out.shape[0] * max(right.shape[1], 8)), args)

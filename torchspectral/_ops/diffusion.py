@@ -1,0 +1,138 @@
+"""Heat, personalized PageRank and lazy walks. With a Laplacian L, the walk is `P = I − L`."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._autograd.shifted_solve import shifted_solve
+from .._graph import GraphLike, checks
+from .._graph.tracing import eager, value_range
+from .filtering import Response, Signal
+from .normalize import Norm, require_undirected
+
+_MAX_HEAT_PAIRS = 256
+
+
+@eager
+def heat(
+    g: GraphLike,
+    x: Any,
+    t: checks.Scalar,
+    norm: Norm = "sym",
+    *,
+    degree: int | None = None,
+    tol: float | None = None,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+) -> Tensor:
+    """`exp(−t L) x`, for `t ≥ 0` as a scalar or one per channel. Differentiable in x, t, the weights, `tau` and `mass`.
+
+    The degree of the series follows from `tol`, which bounds the error relative to x (by default 1e-5, or
+    1e-12 in float64), unless `degree` cuts it short. The work grows as `√(t λ_max)`; for huge times the
+    lowest eigenpairs take over.
+
+    >>> ts.heat(ts.graphs.path(2), torch.tensor([1.0, 0.0]), 0.5)
+    tensor([0.6839, 0.3161])
+    """
+    signal = Signal(g, x, norm, tau, mass, tol)
+    require_undirected(signal.graph)
+    t, degree = signal.per_channel("t", t), None if degree is None else checks.integer("degree", degree, 0)
+
+    def response(values: Tensor) -> Tensor:
+        return (-t * values).exp()
+
+    result, k = signal.expanded(response, degree=degree), 16
+    while result is None and k <= _MAX_HEAT_PAIRS and not signal.is_small():
+        rows, values = signal.on_eigenpairs(response, k, 1e-10)
+        last = values[:, -1].where(signal.parts.topology.members.sizes > k, math.inf)
+        result, k = rows if value_range(last)[0] * value_range(t)[0] > -math.log(signal.tol) + 5 else None, 4 * k
+    if result is None:
+        result = signal.on_all_eigenpairs(response, "lower t, use a normalized Laplacian, or pass degree")
+    return signal.finish(result)
+
+
+@eager
+def ppr(
+    g: GraphLike,
+    x: Any,
+    teleport: checks.Scalar = 0.15,
+    norm: Norm = "sym",
+    *,
+    steps: int | None = None,
+    tol: float | None = None,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+) -> Tensor:
+    """Personalized PageRank, `teleport (I − (1 − teleport) P)⁻¹ x`, within `tol` as for `heat`.
+
+    With `steps`, APPNP's truncation: `z ← (1 − teleport) P z + teleport x` from `z = x`. PyG's layer is this on
+    `add_self_loops(g)`. `teleport` lies in `(0, 1]`, as a scalar or one per channel. Takes directed graphs.
+    Differentiable in x, `teleport`, the weights, `tau` and `mass`.
+
+    >>> ts.ppr(ts.graphs.path(2), torch.tensor([1.0, 0.0]), 0.5)
+    tensor([0.6667, 0.3333])
+    """
+    signal = Signal(g, x, norm, tau, mass, tol)
+    teleport = signal.per_channel("teleport", teleport, 1, strict=True)
+
+    def exact(values: Tensor) -> Tensor:
+        return teleport / (teleport + (1 - teleport) * values)
+
+    if steps is None:
+        result = None if signal.graph.directed else signal.expanded(exact)
+        return signal.finish(_solved_ppr(signal, teleport) if result is None else result)
+
+    def truncated(values: Tensor) -> Tensor:
+        return torch.lerp(exact(values), torch.ones_like(teleport), ((1 - teleport) * (1 - values)) ** count)
+
+    count = checks.integer("steps", steps, 0)
+    return _walk(signal, truncated, count, 1 - teleport, 1 - teleport, teleport)
+
+
+@eager
+def lazy_walk(
+    g: GraphLike,
+    x: Any,
+    steps: int,
+    norm: Norm = "col",
+    *,
+    laziness: checks.Scalar = 0.5,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+) -> Tensor:
+    """`(laziness I + (1 − laziness) P)^steps x`, for `laziness` in `[0, 1]` as a scalar or one per channel.
+
+    Takes directed graphs, where `"col"` moves mass along the arcs. Differentiable in x, `laziness`, the weights,
+    `tau` and `mass`.
+
+    >>> ts.lazy_walk(ts.graphs.path(2), torch.tensor([1.0, 0.0]), 1, laziness=0.75)
+    tensor([0.7500, 0.2500])
+    """
+    signal, steps = Signal(g, x, norm, tau, mass), checks.integer("steps", steps, 0)
+    pace = 1 - signal.per_channel("laziness", laziness, 1)
+    return _walk(signal, lambda values: (1 - pace * values) ** steps, steps, pace.new_ones(1), pace, pace.new_zeros(1))
+
+
+def _walk(signal: Signal, response: Response, steps: int, *factors: Tensor) -> Tensor:
+    """Repeat `z ← keep z − pace L z + feed x`, for `factors = (keep, pace, feed)`; `response` is its closed form.
+
+    A series needs a real spectrum, on which the response stays bounded. Other walks are taken step by step.
+    """
+    result = signal.expanded(response, exact_at=steps) if signal.is_walk and not signal.graph.directed else None
+    if result is None:
+        result, (keep, pace, feed) = signal.rows.clone(), (factor.to(signal.rows.dtype) for factor in factors)
+        for _ in range(steps):
+            result = keep * result - pace * signal.parts.apply(result) + feed * signal.rows
+    return signal.finish(result)
+
+
+def _solved_ppr(signal: Signal, teleport: Tensor) -> Tensor:
+    parts, (weight, shift, mass) = signal.parts, signal.parts.pencil()
+    right = teleport * parts.scale(signal.rows.double(), parts.power)
+    solutions = [
+        shifted_solve(parts.topology, parts.power == 0, (1 - a) * weight, (1 - a) * shift + a * mass, columns)
+        for a, columns in zip(teleport, right.chunk(len(teleport), 1), strict=True)
+    ]
+    return parts.scale(torch.cat(solutions, 1), 1 - parts.power)

@@ -1,0 +1,107 @@
+"""A Chebyshev series of a Laplacian times a block, and its gradients, in a fixed number of buffers."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._graph import Topology
+
+
+class Series:
+    """`M^(1 − power) Σ_k c_k T_k(B) M^(power − 1) x`, with `B = 2 M⁻¹ (L + diag(shift)) / bound − I`.
+
+    Clenshaw's recurrence `b_k = c_k x + γ_k B b_(k+1) − b_(k+2)`, with γ_0 = 1 and γ_k = 2, ends at the sum b_0.
+    `coefficients` is `(degree + 1, 1 or columns)`, with a degree of at least 1.
+    """
+
+    def __init__(
+        self, topology: Topology, bound: float, power: float, pencil: list[Tensor], coefficients: Tensor, x: Tensor
+    ) -> None:
+        self.topology, self.kernels, self.stencil = topology, topology.kernels, topology.stencil
+        (weight, shift, self.mass), self.bound, self.power = pencil, bound, power
+        self.columns, self.width = x.shape[1], self.kernels.padded_width(x.shape[1])
+        scale = 2 / bound / self.mass
+        self.values = self.kernels.fill_slots(self.stencil, weight, scale, x.dtype)
+        self.diagonal = (shift * scale).to(x.dtype)
+        self.factors = x.new_zeros(len(coefficients), self.width)
+        self.factors[:, : self.columns] = coefficients
+
+    def _enter(self, x: Tensor, exponent: float) -> Tensor:
+        """`M^exponent x` as a block that must not be written to."""
+        if not exponent and self.width == self.columns:
+            return x.contiguous()
+        block = self._empty()
+        torch.mul(x, self.mass.pow(exponent).to(x.dtype)[:, None], out=block[:, : self.columns])
+        block[:, self.columns :] = 0
+        return block
+
+    def _leave(self, block: Tensor, exponent: float) -> Tensor:
+        """`M^exponent block` as a new tensor."""
+        scale = self.mass.pow(exponent).to(block.dtype)[:, None]
+        return torch.mul(block[:, : self.columns], scale, out=self.kernels.empty(block, len(block), self.columns))
+
+    def _empty(self) -> Tensor:
+        return self.kernels.empty(self.values, self.topology.num_nodes, self.width)
+
+    def _steps(self, pair: tuple[Tensor, Tensor], scalars: np.ndarray, *source: Tensor) -> tuple[Tensor, Tensor]:
+        return self.kernels.recur(self.stencil, self.values, self.diagonal, *pair, scalars, *source)
+
+    def _clenshaw(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        scalars = np.tile([2.0, -2.0, -1.0], (len(self.factors) - 1, 1))
+        scalars[0, 2], scalars[-1, :2] = 0, (1, -1)
+        pair = self._empty(), torch.mul(source, self.factors[-1], out=self._empty())
+        return self._steps(pair, scalars, source, self.factors[:-1].flip(0))
+
+    def __call__(self, x: Tensor, *, transposed: bool = False, keep: bool = False) -> Tensor:
+        """With `keep`, remember b_1 for `gradients`."""
+        exponent = -self.power if transposed else self.power - 1
+        last, total = self._clenshaw(self._enter(x, exponent))
+        if keep:
+            self._last = last
+        if self.width != self.columns:
+            return self._leave(total, -exponent)
+        return total.mul_(self.mass.pow(-exponent).to(x.dtype)[:, None]) if exponent else total
+
+    def gradients(self, x: Tensor, y: Tensor, grad: Tensor, needs: tuple[bool, ...]) -> list[Tensor | None]:
+        """Of `⟨grad, y⟩` in `(weight, shift, mass, coefficients, x)`, for `y = self(x, keep=True)`.
+
+        The differential is `Σ_k γ_k ⟨M t_k, dB b_(k+1)⟩` for `t_k = T_k(B) M^-power grad`. On `[−1, 1]` Clenshaw's
+        recurrence is as stable backwards as forwards, so the b_k are recomputed and never stored.
+        """
+        kernels, for_graph, source = self.kernels, any(needs[:3]), self._enter(x, self.power - 1)
+        adjoints = self._empty(), self._empty().copy_(self._enter(grad, -self.power))
+        if for_graph:
+            sums = self._empty().copy_(self._enter(y, self.power - 1)), self._empty().copy_(self._last)
+        slots, nodes = torch.zeros_like(self.values), torch.zeros_like(self.diagonal)
+        total, moments, mass = self._empty().zero_(), [], self.mass.to(x.dtype)
+        for_nodes = needs[1] or (needs[2] and bool(self.diagonal.any()))
+        for k, factor in enumerate(self.factors):
+            total.addcmul_(adjoints[1], factor)
+            if needs[3]:
+                moments.append(kernels.column_dots(mass, adjoints[1], source))
+            if k + 1 == len(self.factors):
+                break
+            gamma = 2.0 if k else 1.0
+            if for_graph:
+                kernels.add_slot_form(self.stencil, adjoints[1], sums[1], gamma, slots)
+                if for_nodes:
+                    nodes.add_(torch.einsum("ic,ic->i", adjoints[1], sums[1]), alpha=gamma)
+                sums = self._steps(sums, np.array([[gamma, -gamma, -1]]), source, factor[None])
+            adjoints = self._steps(adjoints, np.array([[gamma, -gamma, 1 - gamma]]))
+
+        g_x = self._leave(total, self.power)
+        grads: list[Tensor | None] = [None] * 4 + [g_x]
+        if needs[0]:
+            pairs = slots.new_zeros(self.topology.num_pairs).index_add_(0, self.stencil.edges, slots)
+            grads[0] = pairs.double().mul_(2 / self.bound)
+        if needs[1]:
+            grads[1] = nodes.double().mul_(2 / self.bound)
+        if needs[2]:
+            inner = (nodes * self.diagonal).index_add_(0, self.stencil.rows, slots.mul_(self.values))
+            grads[2] = -inner.double()
+            if self.power != 1:
+                outer = torch.einsum("ic,ic->i", grad, y) - torch.einsum("ic,ic->i", g_x, x)
+                grads[2] = grads[2] + (1 - self.power) * outer / self.mass
+        if needs[3]:
+            grads[3] = torch.stack(moments)[:, : self.columns]
+        return grads

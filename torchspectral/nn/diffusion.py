@@ -1,0 +1,129 @@
+"""Layers that diffuse a signal. Each hyperparameter is a scalar, or a tensor with one value per channel."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._graph import Graph, GraphLike, checks
+from .._graph.convert import graph_for_signal
+from .._graph.tracing import eager
+from .._ops.diffusion import heat, lazy_walk, ppr
+from .._ops.filters import BASES, Basis, polynomial_filter
+from .._ops.normalize import POWERS, Norm
+from .layer import Layer
+
+
+class _Diffusion(Layer):
+    def __init__(self, norm: Norm, **settings: Any) -> None:
+        checks.one_of("norm", norm, POWERS)
+        super().__init__(norm=norm, **settings)
+
+    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
+    @eager
+    def forward(
+        self,
+        x: Tensor,
+        graph: GraphLike,
+        weight: Tensor | None = None,
+        batch: Tensor | None = None,
+        *,
+        mass: Tensor | None = None,
+    ) -> Tensor:
+        return self._diffuse(graph_for_signal(graph, x, weight, batch), x, mass)
+
+
+class HeatDiffusion(_Diffusion):
+    """`heat(graph, x, t, norm)`. With `learnable`, `t` is a parameter.
+
+    >>> ts.nn.HeatDiffusion(0.5)(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
+    tensor([0.6839, 0.3161])
+    """
+
+    def __init__(
+        self,
+        t: checks.Scalar = 1.0,
+        norm: Norm = "sym",
+        *,
+        degree: int | None = None,
+        tol: float | None = None,
+        tau: float = 0,
+        learnable: bool = False,
+    ) -> None:
+        super().__init__(norm, degree=degree, tol=tol, tau=tau)
+        self._hyperparameter("t", t, learnable)
+
+    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+        return heat(g, x, self.t, self.norm, degree=self.degree, tol=self.tol, tau=self.tau, mass=mass)
+
+
+class PPRDiffusion(_Diffusion):
+    """`ppr(graph, x, teleport, norm)`. With `learnable`, `teleport` is a parameter.
+
+    >>> ts.nn.PPRDiffusion(0.5)(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
+    tensor([0.6667, 0.3333])
+    """
+
+    def __init__(
+        self,
+        teleport: checks.Scalar = 0.15,
+        norm: Norm = "sym",
+        *,
+        steps: int | None = None,
+        tol: float | None = None,
+        tau: float = 0,
+        learnable: bool = False,
+    ) -> None:
+        super().__init__(norm, steps=steps, tol=tol, tau=tau)
+        self._hyperparameter("teleport", teleport, learnable, strict=True, fraction=True)
+
+    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+        return ppr(g, x, self.teleport, self.norm, steps=self.steps, tol=self.tol, tau=self.tau, mass=mass)
+
+
+class LazyWalk(_Diffusion):
+    """`lazy_walk(graph, x, steps, norm)`. With `learnable`, `laziness` is a parameter.
+
+    >>> ts.nn.LazyWalk(1, laziness=0.75)(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
+    tensor([0.7500, 0.2500])
+    """
+
+    def __init__(
+        self, steps: int, norm: Norm = "col", *, laziness: checks.Scalar = 0.5, tau: float = 0, learnable: bool = False
+    ) -> None:
+        super().__init__(norm, steps=checks.integer("steps", steps, 0), tau=tau)
+        self._hyperparameter("laziness", laziness, learnable, fraction=True)
+
+    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+        return lazy_walk(g, x, self.steps, self.norm, laziness=self.laziness, tau=self.tau, mass=mass)
+
+
+class PolynomialFilter(_Diffusion):
+    """`polynomial_filter(graph, x, coefficients, norm)`. With `learnable`, the coefficients are a parameter.
+
+    >>> ts.nn.PolynomialFilter([2.0, 1.0])(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
+    tensor([ 2., -1.])
+    """
+
+    def __init__(
+        self,
+        coefficients: Any,
+        norm: Norm = "sym",
+        *,
+        basis: Basis = "chebyshev",
+        tau: float = 0,
+        learnable: bool = False,
+    ) -> None:
+        checks.one_of("basis", basis, BASES)
+        super().__init__(norm, basis=basis, tau=tau)
+        values = checks.tensor("coefficients", coefficients)
+        checks.in_range("coefficients", values)
+        if learnable:
+            dtype = values.dtype if values.is_floating_point() else torch.get_default_dtype()
+            coefficients = torch.nn.Parameter(values.detach().to(dtype, copy=True))
+        self._fixed("coefficients", coefficients)
+
+    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+        return polynomial_filter(g, x, self.coefficients, self.norm, basis=self.basis, tau=self.tau, mass=mass)
