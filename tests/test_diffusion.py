@@ -208,6 +208,7 @@ def test_random_walk_encoding(backend, name, monkeypatch):
 )
 def test_layers(layer, function):
     g, x, _ = inputs(oracle.zoo("isolated nodes"))
+    x = x + 3
     assert not layer().state_dict()
     for module in (layer(), layer(learnable=True)):
         assert_close(result := module(x, g.edge_index, g.weight).relu_(), function(g, x).relu(), 1e-6)

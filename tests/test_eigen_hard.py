@@ -110,3 +110,28 @@ def test_a_stall_raises(monkeypatch):
     monkeypatch.setattr(Tactics, "choose", lambda *_: lambda residual, _: torch.randn_like(residual))
     with pytest.raises(ts.ConvergenceError, match="residual of .*tol"):
         ts.eigenpairs(ts.graphs.grid(40, 40), 4)
+
+
+@pytest.mark.parametrize("norm", ["none", "sym"])
+@pytest.mark.parametrize("tau", [0.1, 30.0, 1e6])
+@pytest.mark.parametrize("side", [8, 25])
+def test_a_large_tau_costs_no_accuracy(norm, tau, side):
+    g = oracle.learnable(oracle.weighted(ts.graphs.grid(side, side + 7)).to(torch.float32))
+    values, vectors = ts.eigenpairs(g, 4, norm, tau=tau)
+    expected, basis = (part[..., :4] for part in oracle.eigenpairs(oracle.adjacency(g), norm, tau))
+    assert_close(values, expected, 1e-6)
+    assert_close(vectors @ vectors.T, basis @ basis.T, 1e-3)
+    probe = torch.randn(g.num_nodes)
+    actual, reference = (gradient((probe @ v.float()).square().sum(), g.weight)[0] for v in (vectors, basis))
+    assert (actual - reference).norm() < 1e-2 * reference.norm()
+
+
+@pytest.mark.parametrize("norm", ["none", "sym"])
+@pytest.mark.parametrize("scale", [1, 1e-20])
+def test_weights_far_below_tau(norm, scale):
+    g = ts.knn_graph(torch.randn(400, 64), 8, bandwidth=1.0)
+    g = g.with_weight(g.weight * scale)
+    check = oracle.eigenpairs(oracle.adjacency(g), norm, 0.01)[0][:4]
+    values, vectors = ts.eigenpairs(g := oracle.learnable(g), 4, norm, tau=0.01)
+    assert_close(values, check, 1e-6)
+    assert not gradient(vectors[0].sum(), g.weight)[0].isnan().any()

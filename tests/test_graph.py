@@ -119,6 +119,8 @@ def test_format_1_opens():
         (lambda: ts.Graph(EDGES, batch=torch.tensor([0, 0, 1, 1])), r"edge \(1, 2\) across batch members"),
         (lambda: ts.Graph(EDGES, None, 4, batch=torch.zeros(5).long()), r"batch must have shape \(4,\)"),
         (lambda: ts.as_graph(torch.ones(3, 3).triu()), r"not symmetric.*A \+ A.T"),
+        (lambda: ts.as_graph(-torch.eye(3).flip(0)), r"adjacency\[0, 2\] is -1"),
+        (lambda: ts.as_graph(torch.ones(2, 3, 3).to_sparse()), "only dense batches"),
         (lambda: ts.as_graph(np.ones((3, 4))), "square"),
         (lambda: ts.as_graph("graph.csv"), "cannot read a graph from str"),
         (lambda: ts.laplacian(EDGES, "symmetric"), "norm must be one of"),

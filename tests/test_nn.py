@@ -36,13 +36,13 @@ def run(layers, x):
 
 
 def test_defaults_train_and_stay_in_range():
-    layers, x, target = model(), torch.randn(200, 2), torch.randn(200, 4)
+    layers, x, target = model(), 255 * torch.rand(200, 64), torch.randn(200, 4)
     (run(layers, x) * target).sum().backward()
     assert [bool(p.grad.isfinite() and p.grad != 0) for p in layers.parameters()] == [True] * 5
     for raw in (-1e4, 1e4):
         for parameter in layers.parameters():
             parameter.data.fill_(raw)
-        assert 0 < layers[0].bandwidth < torch.inf and 0 <= layers[2].alpha <= 1 and layers[3].tau > 0
+        assert 0 < layers[0].sharpness < torch.inf and 0 <= layers[2].alpha <= 1 and layers[3].tau > 0
 
 
 def test_state_holds_parameters_only():
@@ -50,7 +50,7 @@ def test_state_holds_parameters_only():
     layers[2].raw_t.data += 1
     expected, fresh = run(layers, x), model()
     assert list(layers.state_dict()) == [
-        "0.raw_bandwidth",
+        "0.raw_sharpness",
         "1.raw_tau",
         "2.raw_t",
         "2.raw_alpha",

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 import torchspectral as ts
@@ -69,6 +70,15 @@ def largest_component(edges: EdgeList) -> EdgeList:
     return EdgeList((inside.cumsum(0) - 1)[edges.edge_index[:, kept]], edges.weight[kept], int(inside.sum()))
 
 
+def walk_matrix(edges: EdgeList, dtype: type) -> tuple[sp.csr_array, np.ndarray]:
+    """`I − L_sym`, and the square roots of the degrees."""
+    (i, j), n = edges.edge_index.numpy().astype(np.int32), edges.num_nodes
+    weight = edges.weight.numpy()
+    root = np.sqrt(np.bincount(i, weight, n) + np.bincount(j, weight, n))
+    half = sp.csr_array(((weight / (root[i] * root[j])).astype(dtype), (i, j)), (n, n))
+    return half + half.T, root
+
+
 def chosen_graphs(description: str | None, real: list[str]) -> Iterator[tuple[str, EdgeList]]:
     """The graphs named on the command line; by default the families and, with data, `real`."""
     parser = argparse.ArgumentParser(description=description)
@@ -89,11 +99,11 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def best_of(measure: Callable[[], float]) -> float:
-    """The least of 3 to 15 measurements, more for quick ones."""
+    """The least of the measurements in a second, and of at least two."""
     gc.collect()
-    time.sleep(0.2)  # The previous library's threads are still spinning.
-    times = [measure() for _ in range(3)]
-    while len(times) < 15 and sum(times) < 1.5:
+    time.sleep(0.15)  # The previous library's threads are still spinning.
+    deadline, times = time.perf_counter() + 1, [measure()]
+    while len(times) < 2 or time.perf_counter() < deadline:
         times.append(measure())
     return min(times)
 

@@ -11,20 +11,11 @@ import scipy.sparse as sp
 from scipy.sparse import linalg
 from threadpoolctl import threadpool_limits
 
-from .common import EdgeList, alarm, best_time, in_child
+from .common import EdgeList, alarm, best_time, in_child, walk_matrix
 
 PAIRS, TOL = 16, 1e-3
 Pairs = tuple[np.ndarray, np.ndarray]
-_TOLERANCES = [10 ** (-half / 2) for half in range(4, 13)]
-
-
-def walk_matrix(edges: EdgeList, dtype: type) -> tuple[sp.csr_array, np.ndarray]:
-    """`I − L_sym`, and the square roots of the degrees."""
-    (i, j), n = edges.edge_index.numpy().astype(np.int32), edges.num_nodes
-    weight = edges.weight.numpy()
-    root = np.sqrt(np.bincount(i, weight, n) + np.bincount(j, weight, n))
-    half = sp.csr_array(((weight / (root[i] * root[j])).astype(dtype), (i, j)), (n, n))
-    return half + half.T, root
+_TOLERANCES = [1e-2, 2e-3, 9e-4, 3e-4, 1e-4, 1e-5]
 
 
 def _shifted_laplacian(edges: EdgeList, dtype: type, shift: float) -> tuple[sp.csr_array, np.ndarray]:
@@ -36,9 +27,9 @@ def _start(edges: EdgeList, dtype: type, *shape: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((edges.num_nodes, *shape), dtype)
 
 
-def arpack(edges: EdgeList, tol: float, basis: int) -> Pairs:
-    walk, _ = walk_matrix(edges, np.float32)
-    values, vectors = linalg.eigsh(walk, PAIRS, which="LA", tol=tol, ncv=basis, v0=_start(edges, np.float32))
+def arpack(edges: EdgeList, tol: float, dtype: type, basis: int) -> Pairs:
+    walk, _ = walk_matrix(edges, dtype)
+    values, vectors = linalg.eigsh(walk, PAIRS, which="LA", tol=tol, ncv=basis, v0=_start(edges, dtype))
     return 1 - values.astype(float), vectors
 
 
@@ -51,14 +42,14 @@ def shift_invert(edges: EdgeList, tol: float, dtype: type, ordering: str) -> Pai
     return values.astype(float) - shift, vectors
 
 
-def amg_lobpcg(edges: EdgeList, tol: float, spare: int) -> Pairs:
+def amg_lobpcg(edges: EdgeList, tol: float) -> Pairs:
     shift = 1e-5
     matrix, root = _shifted_laplacian(edges, np.float64, shift)
     cycle = pyamg.smoothed_aggregation_solver(matrix, B=root[:, None], max_coarse=100).aspreconditioner()
-    start = _start(edges, np.float64, PAIRS + spare)
+    start = _start(edges, np.float64, PAIRS)
     start[:, 0] = root
     values, vectors = linalg.lobpcg(matrix, start, M=cycle, tol=tol, largest=False, maxiter=500)
-    return values[:PAIRS] - shift, vectors[:, :PAIRS]
+    return values - shift, vectors
 
 
 def passes(edges: EdgeList, reference: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> bool:
@@ -79,7 +70,7 @@ def _tune(
 
     for tol in _TOLERANCES:
         if passes(edges, reference, *run(tol)):
-            for threads in (None, 1):
+            for threads in (None, 1) if edges.num_nodes < 20_000 else (None,):
                 with threadpool_limits(threads, "blas"):
                     record(best_time(partial(run, tol)))
             return
@@ -88,16 +79,17 @@ def _tune(
 def tuned_times(edges: EdgeList, reference: np.ndarray, limit: float) -> dict[str, float]:
     """Seconds for each peer; `inf` if it needs over `limit`, or is well behind the best peer so far."""
     top = float(reference[-1])
-    inverted = [(np.float32, "MMD_AT_PLUS_A"), (np.float64, "MMD_AT_PLUS_A"), (np.float64, "COLAMD")]
+    inverted = [(np.float32, "MMD_AT_PLUS_A"), (np.float64, "MMD_AT_PLUS_A")]
+    plain = [(np.float32, 48), (np.float32, 33), (np.float64, 48)]
     peers = {
         "shift-invert": [(partial(shift_invert, dtype=dtype, ordering=order), 1.0) for dtype, order in inverted],
-        "ARPACK": [(partial(arpack, basis=basis), top) for basis in (48, 33, 80)],
-        "LOBPCG+AMG": [(partial(amg_lobpcg, spare=spare), top * 0.1) for spare in (0, 4)],
+        "ARPACK": [(partial(arpack, dtype=dtype, basis=basis), top) for dtype, basis in plain],
+        "LOBPCG+AMG": [(amg_lobpcg, top * 0.1)],
     }
     times = dict.fromkeys(peers, math.inf)
     with warnings.catch_warnings(action="ignore"):
         for name in sorted(peers, key=lambda name: name != ("shift-invert" if top < 1e-3 else "ARPACK")):
             for solve, scale in peers[name]:
                 times[name] = min(times[name], in_child("fork", _tune, edges, reference, solve, scale, limit))
-                limit = min(limit, 1.5 * times[name] + 0.2)
+                limit = min(limit, 1.3 * times[name] + 0.05)
     return times

@@ -54,8 +54,8 @@ def main() -> None:
         changed = edges._replace(weight=edges.weight * (1 + 0.01 * torch.randn(len(edges.weight))))
         warms.append(cold / checked_time(changed, vectors)[0])
         backwards.append(backward_time(edges) / cold)
-        times = tuned_times(edges, reference.numpy(), 15 * cold + 1)
-        speedups.append(min(*times.values(), 15 * cold + 1) / cold)
+        times = tuned_times(edges, reference.numpy(), 10 * cold + 1)
+        speedups.append(min(times.values()) / cold)
         seconds = map(milliseconds, (cold, *(times[peer] for peer in peers)))
         common.print_row(
             name, f"{edges.num_nodes:,}", *seconds, *(f"{r[-1]:.2f}" for r in (speedups, backwards, warms))

@@ -40,6 +40,11 @@ def _below_autograd(forward: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(forward)
     def run(*args: Any) -> Any:
+        # Forward mode may hand over zero tensors that have no memory for a kernel to read.
+        args = tuple(
+            torch.zeros(a.shape, dtype=a.dtype, device=a.device) if isinstance(a, Tensor) and a._is_zerotensor() else a
+            for a in args
+        )
         with torch._C._AutoDispatchBelowADInplaceOrView():
             return forward(*args)
 

@@ -83,7 +83,10 @@ def _convert(obj: Any, directed: bool | None) -> Graph:
 
 
 def _from_sparse(matrix: Tensor, directed: bool) -> Graph:
-    _check_square(matrix.shape, (2,))
+    if matrix.dim() != 2:
+        raise ValueError(
+            f"a sparse graph must be one matrix; only dense batches have shapes like {tuple(matrix.shape)}"
+        )
     if matrix.layout == torch.sparse_csr:
         rows = torch.repeat_interleave(matrix.crow_indices().diff())
         return _from_entries(
@@ -125,6 +128,7 @@ def _check_square(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> None:
 
 def _from_dense(matrix: Tensor, directed: bool) -> Graph:
     _check_square(matrix.shape, (2, 3))
+    checks.in_range("adjacency", matrix, 0)
     n, stack = matrix.shape[-1], matrix if matrix.dim() == 3 else matrix[None]
     with untracked():
         # Zero entries have derivatives too, so a tracked matrix lists all of them.
@@ -137,6 +141,8 @@ def _from_dense(matrix: Tensor, directed: bool) -> Graph:
 
 def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool, batch: Any = None) -> Graph:
     _check_square(shape, (2,))
+    if values is not None:
+        checks.in_range("adjacency's values", values := checks.tensor("graph", values), 0)
     g = Graph(index, values, shape[0], batch=batch, directed=directed)
     if not directed and g._topology.num_pairs:
         _check_symmetric(g)

@@ -48,7 +48,7 @@ class Normalized:
         """float32 where that is asked for and the scales are safe from its overflow; else float64."""
         if dtype == torch.float64 or self.topology.directed or not self.topology.num_nodes:
             return torch.float64
-        degree = self.degree.detach() if self.shift is None else (self.degree + self.shift).detach()
+        degree = self.degree.detach()
         for scale in (degree.where(degree > 0, 1.0), self.mass):
             low, high = (1.0, 1.0) if scale is None else value_range(scale)
             if low * _FLOAT32_RANGE < 1 or high > _FLOAT32_RANGE:

@@ -95,13 +95,11 @@ class Series:
             pairs = slots.new_zeros(self.topology.num_pairs).index_add_(0, self.stencil.edges, slots)
             grads[0] = pairs.double().mul_(2 / self.bound)
         if needs[1]:
-            grads[1] = nodes.double().mul_(2 / self.bound)
+            grads[1] = nodes.double() * (2 / self.bound)
         if needs[2]:
             inner = (nodes * self.diagonal).index_add_(0, self.stencil.rows, slots.mul_(self.values))
-            grads[2] = -inner.double()
-            if self.power != 1:
-                outer = torch.einsum("ic,ic->i", grad, y) - torch.einsum("ic,ic->i", g_x, x)
-                grads[2] = grads[2] + (1 - self.power) * outer / self.mass
+            outer = torch.einsum("ic,ic->i", grad, y) - torch.einsum("ic,ic->i", g_x, x) if self.power != 1 else 0
+            grads[2] = (1 - self.power) * outer / self.mass - inner
         if needs[3]:
             grads[3] = torch.stack(moments)[:, : self.columns]
         return grads

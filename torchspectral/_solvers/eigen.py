@@ -37,10 +37,16 @@ class Spectrum:
 
     def __init__(self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> None:
         self.problem, topology, k = problem, problem.topology, problem.k
-        members, self.null = topology.members, NullSpace(topology, weight, mass, not shift.any())
+        members, floor, skip_null = topology.members, weight.new_zeros(topology.members.count), problem.skip_null
+        if shifted := bool(shift.any()):
+            # What all eigenvalues share moves no vector. Taking it out lets tolerances and ties see the rest.
+            ratio, skip_null = shift / mass, False
+            floor.scatter_reduce_(0, members.of_node, ratio, "amin", include_self=False)
+            shift = (ratio - members.spread(floor)) * mass
+        self.null = NullSpace(topology, weight, mass, not (shifted and shift.any()))
         nullity = self.null.dimension
-        shown = nullity.clamp_max(0 if problem.skip_null else k)
-        self.values = weight.new_zeros(members.count, k)
+        shown = nullity.clamp_max(0 if skip_null else k)
+        self._raised = weight.new_zeros(members.count, k)  # Eigenvalues, less the floor.
         self.vectors = weight.new_zeros(topology.num_nodes, k, dtype=problem.dtype)
         self.labels = shown.new_full((members.count, k), -1)
 
@@ -55,13 +61,13 @@ class Spectrum:
                     f"k is too large: {k} pairs of {largest} nodes need a dense decomposition, which is limited "
                     f"to {MAX_DENSE_NODES} nodes. Keep k below an eighth of the nodes"
                 )
-            chosen, first = small.nonzero()[:, 0], nullity * problem.skip_null
+            chosen, first = small.nonzero()[:, 0], nullity * skip_null
             self.dense = dense = DenseEigen(topology, weight, shift, mass, self.null, chosen, first, k, problem.ties)
-            self.values[dense.members], self.labels[dense.members] = dense.values, dense.labels
+            self._raised[dense.members], self.labels[dense.members] = dense.values, dense.labels
             self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
 
         # A null vector has a derivative outside the null space only through a shift or a zero-weight bridge.
-        self.null_moves = self.null.exists and not problem.skip_null and (problem.shift_varies or self._is_bridged())
+        self.null_moves = self.null.exists and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
         wanted = wanted.clamp_min(1).minimum(members.sizes - nullity) if self.null_moves else wanted
         self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
         for member in (~small & (wanted > 0)).nonzero()[:, 0].tolist():
@@ -72,14 +78,15 @@ class Spectrum:
             self.sparse.append((nodes, lead, solver))
             if lead < k:
                 own = slice(lead, lead + count)
-                self.values[member, own], self.labels[member, own] = solver.values, solver.labels
+                self._raised[member, own], self.labels[member, own] = solver.values, solver.labels
                 self.vectors[nodes, own] = solver.vectors.to(problem.dtype)
 
         column = torch.arange(k, device=weight.device)
         if width := int(shown.max()) if members.count else 0:
             is_null = members.spread(column[:width] < shown[:, None])
             self.vectors[:, :width] = self.null.vectors(width, problem.dtype).where(is_null, self.vectors[:, :width])
-        self.labels = self.labels.where(column < (members.sizes - nullity + shown)[:, None], -2 - column)
+        real = column < (members.sizes - nullity + shown)[:, None]
+        self.labels, self.values = self.labels.where(real, -2 - column), self._raised + floor[:, None] * real
         self.vectors *= members.spread(self._signs(mass, init))
 
     def _signs(self, mass: Tensor, init: Tensor | None) -> Tensor:
@@ -123,7 +130,7 @@ class Spectrum:
         """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
         result = torch.zeros_like(load)
         if self.sparse and self.null.exists:
-            values = self.null.members.spread(self.values)
+            values = self.null.members.spread(self._raised)
             result = self.null.mean(load).mul_(torch.where(values > 0, -1 / values, 0).to(load.dtype))
         for nodes, lead, solver in self.sparse:
             first = 0 if self.null_moves else lead

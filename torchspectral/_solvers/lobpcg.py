@@ -13,6 +13,7 @@ from .preconditioners import Chebyshev, Cholesky
 from .tactics import Tactics
 
 _PATIENCE = 12
+_ROUNDING = 8 * torch.finfo(torch.float64).eps
 _FILTER_GAIN = 3  # A polynomial that gains this much needs no momentum, and plain subspace iteration is cheaper.
 
 
@@ -105,6 +106,8 @@ class _Search:
             stiffness = _bordered(stiffness, self._gram(blocks, image))
             overlap = _bordered(overlap, self._gram(blocks, torch.mul(block, operator.mass[:, None], out=image)))
 
+        # Within a large eigenspace every move is free, and rounding would choose wild ones. Make them cost a little.
+        stiffness.diagonal()[width:] *= 1 + operator.eps ** (2 / 3)
         basis, lost = _whitening(overlap, operator.eps)
         basis = basis[:, lost:]
         values, vectors = torch.linalg.eigh(basis.T @ stiffness @ basis)
@@ -150,7 +153,7 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         # Where exactly rounding stops progress depends on the graph, so the floor rises while there is none.
         target = max(tol * top, 2 * operator.eps * 2 ** max(waited - 2, 0) if exact else 0.0)
         errors = np.minimum(norms, norms**2 / np.maximum(cut - values, 1e-300))
-        near = values - top <= ties * top + np.minimum(errors, 10 * tol * (cut - top))
+        near = values - top <= ties * top + _ROUNDING + np.minimum(errors, 10 * tol * (cut - top))
         needed = wanted + int(np.cumprod(near[wanted:]).sum())
         excess = norms[: needed + 1] / target
         if needed < width:
@@ -160,7 +163,7 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         settled = target == tol * top or abs(top - previous_top) <= tol * top + operator.eps
         if not len(unfinished) and settled:
             if search.is_orthonormal:
-                error = 2 * min(errors[:needed].max(), 10 * tol**2 * top) + 8 * torch.finfo(torch.float64).eps
+                error = 2 * min(errors[:needed].max(), 10 * tol**2 * top) + _ROUNDING
                 return RitzBlock(search.values, search.x, needed, error, cut)
             search.restart(search.x)
             continue

@@ -56,7 +56,6 @@ class Operator:
         self.exact_mass = mass.index_select(0, self.order) / self.mass_unit
         self.exact_diagonal = (shift / (mass * self.unit)).index_select(0, self.order)
         self.stiffness = (degree / (mass * self.unit)).index_select(0, self.order) + self.exact_diagonal
-        self.least = float(self.exact_diagonal.min())  # No eigenvalue lies below it.
         self.labels = None if labels is None else labels.index_select(0, self.order)
         if self.labels is not None:
             volume = self.labels.bincount(self.exact_mass)

@@ -55,14 +55,14 @@ class Chebyshev:
 
 
 class Cholesky:
-    """An approximate inverse of `A − least + damping`, the same for every column.
+    """An approximate inverse of `A + damping`, the same for every column.
 
     Elimination is sequential, so the factor lives on the host whatever the operator's device.
     """
 
     def __init__(self, operator: Operator, damping: float, copies: int) -> None:
         self.operator, self.damping, self.copies = operator, damping, copies
-        excess = (operator.exact_diagonal - operator.least + damping) * operator.exact_mass
+        excess = (operator.exact_diagonal + damping) * operator.exact_mass
         self.factor = cpu.factorize(operator.stencil, operator.weight.cpu(), excess.cpu(), copies, operator.dtype)
         self.row_mass = operator.mass.numpy(force=True)[self.factor.order]
 

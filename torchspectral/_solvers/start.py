@@ -46,16 +46,16 @@ def _quotients(operator: Operator, x: Tensor) -> Tensor:
 def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, cut: float, goal: float) -> Tensor:
     """Filter noise, orthogonally to `known`, while its Rayleigh quotients fall together and stay above `goal`."""
     operator = tactics.operator
-    cut = max(0.1 + 0.9 * operator.least, min(cut, 0.5))
-    while (degree := math.ceil(_STAGE_DAMPING / growth_rate(operator.least, cut))) < tactics.budget / 4:
+    cut = max(0.1, min(cut, 0.5))
+    while (degree := math.ceil(_STAGE_DAMPING / growth_rate(0.0, cut))) < tactics.budget / 4:
         x = operator.remove_null(Chebyshev(operator, cut, max(degree, 2)).filter(x))
         if known is not None:
             x.addmm_(known, known.T @ operator.weighted(x), alpha=-1)
-        low, high = (float(value) - operator.least for value in _quotients(operator, x).aminmax())
+        low, high = map(float, _quotients(operator, x).aminmax())
         # Unequal quotients mean that few eigenvectors are left, and the columns would soon be dependent.
-        if high > 1.6 * low or not goal - operator.least < high < 0.5 * (cut - operator.least):
+        if high > 1.6 * low or not goal < high < 0.5 * cut:
             break
-        cut = operator.least + high
+        cut = high
     return x
 
 

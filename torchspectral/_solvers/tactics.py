@@ -26,7 +26,7 @@ class Tactics:
 
     def start_factored(self, estimate: float) -> bool:
         """Factor at once if an estimate of the wanted eigenvalues already rules out polynomials."""
-        if (estimate - self.operator.least) * self.budget**2 < 40:
+        if estimate * self.budget**2 < 40:
             self.copies = 2
             self._factored(estimate)
         return self.factor is not None
@@ -47,7 +47,7 @@ class Tactics:
         cut = min(max(cut, top * (1 + 1e-4), 1e-30), 0.9 + 0.1 * top, 1 - 1e-4)
         rate, headroom = growth_rate(top, cut), -math.log(self.operator.eps)
         degree = math.acosh(min(max(gain, 2), _MAX_GAIN)) / max(rate, 1e-9)
-        for value, share in ((self.operator.least, 0.9), (lowest, 0.6)):
+        for value, share in ((0.0, 0.9), (lowest, 0.6)):
             degree = min(degree, share * headroom / max(growth_rate(value, cut) - rate, 1e-9))
         return Chebyshev(self.operator, cut, max(2, min(math.ceil(degree), 1000)))
 
@@ -57,7 +57,7 @@ class Tactics:
 
     def _factored(self, cut: float) -> Cholesky:
         # Damping keeps nearly disconnected parts from drowning the rest; too much of it slows convergence.
-        scale = max(cut - self.operator.least, 1e-4 * self.operator.eps**2)
+        scale = max(cut, 1e-4 * self.operator.eps**2)
         if self.factor is None or not 1e-4 * scale < self.factor.damping < 0.3 * scale:
             self.factor = Cholesky(self.operator, 0.005 * scale, self.copies)
         return self.factor

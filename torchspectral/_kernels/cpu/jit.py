@@ -123,7 +123,7 @@ def row_span(starts: Array, low: int, high: int, part: int, parts: int) -> tuple
 
 def array(tensor: torch.Tensor) -> Array:
     """The tensor's memory as a contiguous array; a strided tensor is copied."""
-    return (tensor.detach() if tensor.requires_grad else tensor).contiguous().numpy()
+    return tensor.contiguous().numpy(force=True)
 
 
 def indices(tensor: torch.Tensor) -> Array:
