@@ -10,7 +10,7 @@ from ..stencil import Stencil
 from .jit import Array, array, even_span, helper, indices, kernel, row_span, threaded, threads_for
 from .lanes import Tile, fma, load, minus, padded_width, prefetch, store, tile_for, times, total, zeros
 
-_CACHE_LINE = 64
+_HUGE_PAGE = 2**21
 _LOOKAHEAD = np.uint64(24)
 
 
@@ -19,8 +19,8 @@ def empty(like: Tensor, *shape: int) -> Tensor:
     if size < 2**22:
         return like.new_empty(shape)
     # NumPy asks for huge pages and torch does not: fewer page faults, and faster random access.
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    offset = -raw.ctypes.data % _CACHE_LINE
+    raw = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
+    offset = -raw.ctypes.data % _HUGE_PAGE
     return torch.from_numpy(raw[offset : offset + size].view(f"f{like.element_size()}").reshape(shape))
 
 
