@@ -31,7 +31,7 @@ CASES = {
         lambda m, x, p: (eye(m) - (1 - p) * m).matrix_power(4) @ x,
     ),
     "monomial": (
-        lambda g, x, p, **o: ts.polynomial_filter(g, x, [p * 0 + 1, p, -p], basis="monomial", **o),
+        lambda g, x, p, **o: ts.polynomial_filter(g, x, [1, p, -p], basis="monomial", **o),
         lambda m, x, p: x + p * m @ (x - m @ x),
     ),
     "function": (
@@ -145,6 +145,18 @@ def test_endless_diffusion_gives_the_mean(side):
     assert_close(ts.ppr(g, x, 1e-10, "none"), x.mean(0).expand_as(x), 1e-5)
 
 
+def test_endless_heat_on_many_components():
+    g, x = oracle.union(ts.graphs.grid(40, 40), *[ts.graphs.path(2)] * 300), torch.randn(2200)
+    expected = torch.cat([x[:1600].mean().expand(1600), x[1600:].view(-1, 2).mean(1).repeat_interleave(2)])
+    assert_close(ts.heat(g, x, 1e12, "none"), expected, 1e-6)
+
+
+def test_a_square_root_has_the_gradient_of_its_square():
+    g, x, _ = inputs(oracle.zoo("path"))
+    twice = ts.spectral_filter(g, ts.spectral_filter(g, x, torch.sqrt), torch.sqrt)
+    check(twice, oracle.laplacian(oracle.adjacency(g), "sym") @ x, g.weight, x)
+
+
 def test_conservation_and_truncation():
     g, x = oracle.zoo("large disconnected"), torch.rand(271, 2, dtype=torch.float64)
     for diffuse in (
@@ -221,7 +233,8 @@ def test_layers(layer, function):
         (lambda g, x: ts.heat(g, x, -1), "t must be .* at least 0"),
         (lambda g, x: ts.heat(g, x, torch.ones(2)), r"t has shape \(2,\)"),
         (lambda g, x: ts.heat(ts.as_graph(g, directed=True), x, 1), "undirected"),
-        (lambda g, x: ts.ppr(g, x, 0), "teleport must be .* above 0"),
+        (lambda g, x: ts.ppr(g, x, 0, steps=2), "teleport must be .* above 0"),
+        (lambda g, x: ts.ppr(g, x, 1e-14), "teleport must be .* at least 1e-10"),
         (lambda g, x: ts.ppr(g, x, 1.5), "at most 1"),
         (lambda g, x: ts.ppr(g, x, steps=-1), "steps must be"),
         (lambda g, x: ts.lazy_walk(g, x, 2, laziness=torch.nan), "laziness must be"),

@@ -61,7 +61,7 @@ def hyperparameter(
 ) -> Tensor:
     """Numbers in range, as a differentiable float64 tensor."""
     if isinstance(value, list | tuple) and any(isinstance(entry, Tensor) for entry in value):
-        value = torch.stack([hyperparameter(name, entry, device) for entry in value])
+        value = torch.stack(torch.broadcast_tensors(*(hyperparameter(name, entry, device) for entry in value)))
     elif isinstance(value, numbers.Real | list | tuple):
         value = np.asarray(value, float)
     value = tensor(name, value)

@@ -6,13 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._autograd.components import label_components
 from .._autograd.shifted_solve import shifted_solve
 from .._graph import GraphLike, checks
 from .._graph.tracing import eager, value_range
-from .filtering import Response, Signal
+from .filtering import DENSE_FILTER_NODES, Response, Signal
 from .normalize import Norm, require_undirected
 
-_MAX_HEAT_PAIRS = 256
+MIN_TELEPORT = 1e-10
+"""Below it, rounding divided by the teleport would show in the result."""
+_HEAT_PAIRS = 16, 64, 256
 
 
 @eager
@@ -43,14 +46,25 @@ def heat(
     def response(values: Tensor) -> Tensor:
         return (-t * values).exp()
 
-    result, k = signal.expanded(response, degree=degree), 16
-    while result is None and k <= _MAX_HEAT_PAIRS and not signal.is_small():
-        rows, values = signal.on_eigenpairs(response, k, 1e-10)
-        last = values[:, -1].where(signal.parts.topology.members.sizes > k, math.inf)
-        result, k = rows if value_range(last)[0] * value_range(t)[0] > -math.log(signal.tol) + 5 else None, 4 * k
+    result = signal.expanded(response, degree=degree)
+    if result is None and not signal.is_small():
+        result = _late_heat(signal, response, value_range(t)[0])
     if result is None:
-        result = signal.on_all_eigenpairs(response, "lower t, use a normalized Laplacian, or pass degree")
+        advice = f"over {_HEAT_PAIRS[-1]} eigenpairs still matter at this t; lower t or the weights, or pass degree"
+        result = signal.on_all_eigenpairs(response, advice)
     return signal.finish(result)
+
+
+def _late_heat(signal: Signal, response: Response, t: float) -> Tensor | None:
+    """On the null space and the lowest eigenpairs, if all others have died out by the time t."""
+    topology = signal.parts.topology
+    sizes = topology.members.sizes
+    nullity = int(value_range(label_components(topology, signal.parts.weight))[1]) + 2 - int(sizes.count_nonzero())
+    for pairs in _HEAT_PAIRS if nullity <= DENSE_FILTER_NODES else ():
+        rows, values = signal.on_eigenpairs(response, nullity + pairs, 1e-10)
+        if value_range(values[:, -1].where(sizes > nullity + pairs, math.inf))[0] * t > 5 - math.log(signal.tol):
+            return rows
+    return None
 
 
 @eager
@@ -68,14 +82,17 @@ def ppr(
     """Personalized PageRank, `teleport (I − (1 − teleport) P)⁻¹ x`, within `tol` as for `heat`.
 
     With `steps`, APPNP's truncation: `z ← (1 − teleport) P z + teleport x` from `z = x`. PyG's layer is this on
-    `add_self_loops(g)`. `teleport` lies in `(0, 1]`, as a scalar or one per channel. Takes directed graphs.
+    `add_self_loops(g)`. `teleport` lies in `(0, 1]`, as a scalar or one per channel, and without `steps` is at
+    least 1e-10. Takes directed graphs.
     Differentiable in x, `teleport`, the weights, `tau` and `mass`.
 
     >>> ts.ppr(ts.graphs.path(2), torch.tensor([1.0, 0.0]), 0.5)
     tensor([0.6667, 0.3333])
     """
     signal = Signal(g, x, norm, tau, mass, tol)
-    teleport = signal.per_channel("teleport", teleport, 1, strict=True)
+    teleport = signal.per_channel(
+        "teleport", teleport, MIN_TELEPORT if steps is None else 0, 1, strict=steps is not None
+    )
 
     def exact(values: Tensor) -> Tensor:
         return teleport / (teleport + (1 - teleport) * values)
@@ -111,7 +128,7 @@ def lazy_walk(
     tensor([0.7500, 0.2500])
     """
     signal, steps = Signal(g, x, norm, tau, mass), checks.integer("steps", steps, 0)
-    pace = 1 - signal.per_channel("laziness", laziness, 1)
+    pace = 1 - signal.per_channel("laziness", laziness, high=1)
     return _walk(signal, lambda values: (1 - pace * values) ** steps, steps, pace.new_ones(1), pace, pace.new_zeros(1))
 
 

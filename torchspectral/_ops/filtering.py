@@ -57,9 +57,11 @@ class Signal:
     def finish(self, rows: Tensor) -> Tensor:
         return rows.to(self.dtype).reshape(self.shape)
 
-    def per_channel(self, name: str, value: Any, high: float = math.inf, strict: bool = False) -> Tensor:
-        """A non-negative hyperparameter as `(1,)` or `(channels,)` in float64."""
-        value = checks.hyperparameter(name, value, self.graph.device, 0, high, strict)
+    def per_channel(
+        self, name: str, value: Any, low: float = 0, high: float = math.inf, strict: bool = False
+    ) -> Tensor:
+        """A hyperparameter as `(1,)` or `(channels,)` in float64."""
+        value = checks.hyperparameter(name, value, self.graph.device, low, high, strict)
         return self.flatten_channels(name, value[None])[0]
 
     def flatten_channels(self, name: str, values: Tensor) -> Tensor:
@@ -118,10 +120,12 @@ class Signal:
         dtype = self.rows.dtype if tol is None else torch.float64
         matrix, vectors = decompose(self.graph, k, self.norm, tol=tol, dtype=dtype, **self.settings)
         values = matrix.diagonal(0, 1, 2)
-        functions = [response]
-        for _ in range(2 * is_tracked(matrix)):
-            functions.append(_slope(functions[-1]))
-        derivatives = [function(values.reshape(-1, 1)).double().unflatten(0, values.shape) for function in functions]
+        functions, points = [response], values.reshape(-1, 1)
+        if is_tracked(matrix):
+            functions += [_slope(response), _slope(_slope(response))]
+            # A root is infinitely steep at 0, but a null eigenvalue does not move.
+            points = points.where(functions[1](points.detach()).isfinite().all(1, keepdim=True), points.detach())
+        derivatives = [function(points).double().unflatten(0, values.shape) for function in functions]
         derivatives[1:] = [part.nan_to_num(0.0, 0.0, 0.0) for part in derivatives[1:]]
         along = members.gram(vectors, parts.scale(self.rows.to(vectors.dtype), 2 * parts.power - 1)).double()
         return members.combine(vectors, apply_function(matrix, derivatives, along)), values

@@ -91,7 +91,7 @@ def spectral_filter(
             raise ValueError(
                 f"fn must return a tensor with one row per eigenvalue, got {getattr(gains, 'shape', gains)}"
             )
-        checks.in_range("fn(eigenvalues)", gains)
+        checks.in_range("fn(eigenvalues)", checks.tensor("fn(eigenvalues)", gains))
         return signal.flatten_channels("each gain of fn", gains.double())
 
     if k is not None:

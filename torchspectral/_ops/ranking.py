@@ -14,6 +14,7 @@ from .._graph.tracing import eager, is_tracked, value_range
 from .._solvers.eigen import EigenProblem
 from .._solvers.errors import ConvergenceError
 from .._solvers.ties import tie_width
+from .diffusion import MIN_TELEPORT
 from .normalize import Normalized, normalize
 
 
@@ -38,7 +39,7 @@ def _scores(g: Graph, x: Tensor, order: int | None) -> Tensor:
 
 @eager
 def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: Any = None) -> Tensor:
-    """The stationary distribution of a walk that restarts with chance `teleport` in `(0, 1]`.
+    """The stationary distribution of a walk that restarts with chance `teleport` in `[1e-10, 1]`.
 
     It restarts from `personalization`, by default uniform, and always does so at a node that no edge leaves.
     This is NetworkX's `pagerank` with `alpha = 1 − teleport`. Takes directed graphs. Differentiable in the
@@ -48,7 +49,7 @@ def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: A
     tensor([0.2778, 0.4444, 0.2778])
     """
     g = as_graph(g)
-    teleport = checks.scalar("teleport", teleport, g.device, 0, 1, strict=True)
+    teleport = checks.scalar("teleport", teleport, g.device, MIN_TELEPORT, 1)
     restart = _node_values(g, "personalization", 1 if personalization is None else personalization)
     parts = normalize(g, "col")
     weight, _, mass = parts.pencil()

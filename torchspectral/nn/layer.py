@@ -9,7 +9,7 @@ from torch import Tensor
 from .._graph import checks
 
 _MARGIN = 1e-2
-_RAW_LIMIT = 40.0
+_LOG_LIMIT, _LOGIT_LIMIT = 40.0, 20.0
 
 
 class Layer(torch.nn.Module):
@@ -60,8 +60,12 @@ class Layer(torch.nn.Module):
         if f"raw_{name}" not in self.__dict__.get("_parameters", ()):
             return super().__getattr__(name)
         raw = getattr(self, f"raw_{name}")
-        raw = raw.to(torch.promote_types(raw.dtype, torch.float32)).clamp(-_RAW_LIMIT, _RAW_LIMIT)
-        return raw.sigmoid() if name in self._fractions else raw.exp()
+        raw = raw.to(torch.promote_types(raw.dtype, torch.float32))
+        return (
+            raw.clamp_min(-_LOGIT_LIMIT).sigmoid()
+            if name in self._fractions
+            else raw.clamp(-_LOG_LIMIT, _LOG_LIMIT).exp()
+        )
 
     def extra_repr(self) -> str:
         def show(value: Any) -> str:
