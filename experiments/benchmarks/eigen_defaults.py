@@ -17,7 +17,7 @@ import torchspectral as ts
 from . import common
 from .common import EdgeList
 
-PAIRS, LIMIT = 16, 20
+PAIRS, LIMIT = 16, 10
 
 
 class _Laplacian(xitorch.LinearOperator):

@@ -5,37 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._graph import Graph, GraphLike, checks
-from .._graph.convert import graph_for_signal
-from .._graph.tracing import eager
+from .._graph import Graph, checks
 from .._ops.diffusion import heat, lazy_walk, ppr
 from .._ops.filters import BASES, Basis, polynomial_filter
-from .._ops.normalize import POWERS, Norm
-from .layer import Layer
+from .._ops.normalize import Norm
+from .signal_layer import SignalLayer
 
 
-class _Diffusion(Layer):
-    def __init__(self, norm: Norm, **settings: Any) -> None:
-        checks.one_of("norm", norm, POWERS)
-        super().__init__(norm=norm, **settings)
-
-    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
-        raise NotImplementedError
-
-    @eager
-    def forward(
-        self,
-        x: Tensor,
-        graph: GraphLike,
-        weight: Tensor | None = None,
-        batch: Tensor | None = None,
-        *,
-        mass: Tensor | None = None,
-    ) -> Tensor:
-        return self._diffuse(graph_for_signal(graph, x, weight, batch), x, mass)
-
-
-class HeatDiffusion(_Diffusion):
+class HeatDiffusion(SignalLayer):
     """`heat(graph, x, t, norm)`. With `learnable`, `t` is a parameter.
 
     >>> ts.nn.HeatDiffusion(0.5)(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
@@ -55,11 +32,11 @@ class HeatDiffusion(_Diffusion):
         super().__init__(norm, degree=degree, tol=tol, tau=tau)
         self._hyperparameter("t", t, learnable)
 
-    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+    def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
         return heat(g, x, self.t, self.norm, degree=self.degree, tol=self.tol, tau=self.tau, mass=mass)
 
 
-class PPRDiffusion(_Diffusion):
+class PPRDiffusion(SignalLayer):
     """`ppr(graph, x, teleport, norm)`. With `learnable`, `teleport` is a parameter.
 
     >>> ts.nn.PPRDiffusion(0.5)(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
@@ -79,11 +56,11 @@ class PPRDiffusion(_Diffusion):
         super().__init__(norm, steps=steps, tol=tol, tau=tau)
         self._hyperparameter("teleport", teleport, learnable, strict=True, fraction=True)
 
-    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+    def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
         return ppr(g, x, self.teleport, self.norm, steps=self.steps, tol=self.tol, tau=self.tau, mass=mass)
 
 
-class LazyWalk(_Diffusion):
+class LazyWalk(SignalLayer):
     """`lazy_walk(graph, x, steps, norm)`. With `learnable`, `laziness` is a parameter.
 
     >>> ts.nn.LazyWalk(1, laziness=0.75)(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
@@ -96,11 +73,11 @@ class LazyWalk(_Diffusion):
         super().__init__(norm, steps=checks.integer("steps", steps, 0), tau=tau)
         self._hyperparameter("laziness", laziness, learnable, fraction=True)
 
-    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+    def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
         return lazy_walk(g, x, self.steps, self.norm, laziness=self.laziness, tau=self.tau, mass=mass)
 
 
-class PolynomialFilter(_Diffusion):
+class PolynomialFilter(SignalLayer):
     """`polynomial_filter(graph, x, coefficients, norm)`. With `learnable`, the coefficients are a parameter.
 
     >>> ts.nn.PolynomialFilter([2.0, 1.0])(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
@@ -125,5 +102,5 @@ class PolynomialFilter(_Diffusion):
             coefficients = torch.nn.Parameter(values.detach().to(dtype, copy=True))
         self._fixed("coefficients", coefficients)
 
-    def _diffuse(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+    def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
         return polynomial_filter(g, x, self.coefficients, self.norm, basis=self.basis, tau=self.tau, mass=mass)

@@ -2,15 +2,13 @@
 
 from torch import Tensor
 
-from .._graph import GraphLike, checks
-from .._graph.convert import graph_for_signal
-from .._graph.tracing import eager
+from .._graph import Graph, checks
 from .._ops.laplacian import LaplacianOperator
-from .._ops.normalize import POWERS, Norm, require_undirected
-from .layer import Layer
+from .._ops.normalize import Norm, require_undirected
+from .signal_layer import SignalLayer
 
 
-class Laplacian(Layer):
+class Laplacian(SignalLayer):
     """`laplacian(graph, norm, tau=tau) @ x`. With `learnable`, `tau` is a parameter.
 
     >>> ts.nn.Laplacian("none")(torch.tensor([1.0, 0.0, 0.0]), torch.tensor([[0], [1]]))
@@ -18,21 +16,8 @@ class Laplacian(Layer):
     """
 
     def __init__(self, norm: Norm = "sym", *, tau: checks.Scalar = 0, learnable: bool = False) -> None:
-        checks.one_of("norm", norm, POWERS)
-        super().__init__(norm=norm)
+        super().__init__(norm)
         self._hyperparameter("tau", tau, learnable)
 
-    @eager
-    def forward(
-        self,
-        x: Tensor,
-        graph: GraphLike,
-        weight: Tensor | None = None,
-        batch: Tensor | None = None,
-        *,
-        mass: Tensor | None = None,
-    ) -> Tensor:
-        return (
-            LaplacianOperator(require_undirected(graph_for_signal(graph, x, weight, batch)), self.norm, self.tau, mass)
-            @ x
-        )
+    def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
+        return LaplacianOperator(require_undirected(g), self.norm, self.tau, mass) @ x
