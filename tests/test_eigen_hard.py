@@ -135,3 +135,10 @@ def test_weights_far_below_tau(norm, scale):
     values, vectors = ts.eigenpairs(g := oracle.learnable(g), 4, norm, tau=0.01)
     assert_close(values, check, 1e-6)
     assert not gradient(vectors[0].sum(), g.weight)[0].isnan().any()
+
+
+def test_backward_on_a_spectrum_too_crowded_for_tol_needs_no_factor(monkeypatch):
+    monkeypatch.setattr(Tactics, "try_harder", lambda _: False)
+    g = oracle.learnable(ts.graphs.expander(20_000, 8))
+    vectors = ts.eigenpairs(g, 16, tol=2e-2)[1]
+    assert gradient((vectors * torch.randn_like(vectors)).sum(), g.weight)[0].isfinite().all()

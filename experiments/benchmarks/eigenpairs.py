@@ -55,6 +55,8 @@ def main() -> None:
         warms.append(cold / checked_time(changed, vectors)[0])
         backwards.append(backward_time(edges) / cold)
         times = tuned_times(edges, reference.numpy(), 10 * cold + 1)
+        if min(times.values()) == float("inf"):
+            times = tuned_times(edges, reference.numpy(), 40 * cold + 4)
         speedups.append(min(times.values()) / cold)
         seconds = map(milliseconds, (cold, *(times[peer] for peer in peers)))
         common.print_row(

@@ -28,6 +28,11 @@ class Stencil:
         return tuple(part.numpy(force=True).view(np.uint32) for part in (self.starts, self.neighbours, self.edges))
 
     @cached_property
+    def bandwidth(self) -> int:
+        """How far in numbering a node can be from its neighbour."""
+        return int((self.rows - self.neighbours).abs_().max()) if len(self.neighbours) else 0
+
+    @cached_property
     def rows(self) -> Tensor:
         """For each slot, the node that owns it."""
         return torch.repeat_interleave(self.starts.diff(), output_size=self.neighbours.shape[0])

@@ -12,6 +12,8 @@ from .start import starting_block
 from .tactics import Tactics
 from .ties import clusters, inverse_gaps
 
+_CROWDED = 30
+"""A block whose spare values all lie within this many tolerances may hide eigenvalues among the wanted ones."""
 _LIGHT = 1e-3
 """Nodes below this share of the mean mass barely count in norms, yet their entries must be right."""
 
@@ -53,6 +55,7 @@ class SparseEigen:
             # The last eigenspace may go on beyond the block. If k cuts it, no derivative exists: stay finite.
             shifts = torch.where(labels == self._labels[-1], 0.9 * shifts, shifts)
         sizes = load.abs().amax(0).clamp_min(torch.finfo(load.dtype).tiny)
+        top, retreats = float(block.values[self.wanted - 1]), [16, 4, 1]
         while True:
             operator = self.tactics.operator
             right = operator.empty(count + padding).zero_()
@@ -61,7 +64,10 @@ class SparseEigen:
             if reached <= 1:
                 scale = sizes.double() / (operator.unit * operator.mass_unit)
                 return operator.leave(solution[:, :count]).to(load.dtype).mul_(scale.to(load.dtype))
-            if not self.tactics.try_harder():
+            if retreats and block.cut - top < _CROWDED * self.tol * top:
+                # Eigenvalues beyond k lie within the tolerance of the last ones, so they tie as far as anyone knows.
+                shifts = shifts.clamp_max(top * max(1 - retreats.pop() * self.tol, 0.5))
+            elif not self.tactics.try_harder():
                 raise ConvergenceError(
                     f"the eigenvector derivative stalled at a relative error of {reached * self.tol:.1e}; "
                     "choose k at a wider gap of the spectrum, or lower tol to resolve this one"
@@ -97,10 +103,13 @@ class SparseEigen:
         energy = operator.dots(residual, direction).abs()
         goal = (self.tol**2 * visible * energy).maximum(noise * visible).clamp_min(1e-300)
         best, waited = math.inf, 0
-        while (reached := math.sqrt(float((energy / goal).max()))) > 1 and waited < 40:
+        while (reached := math.sqrt(float((energy / goal).max()))) > 1 and waited < 25:
             best, waited = (reached, 0) if reached < 0.5 * best else (best, waited + 1)
             image, running = operator.apply(direction, shifts), energy > 0.01 * goal
-            step = torch.where(running, energy / operator.dots(direction, image), 0).to(basis.dtype)
+            curvature = operator.dots(direction, image)
+            if (running & ~(curvature > 0)).any():
+                break
+            step = torch.where(running, energy / curvature, 0).to(basis.dtype)
             solution.addcmul_(direction, step)
             update = precondition(residual.addcmul_(image, step, value=-1))
             previous, energy = energy, operator.dots(residual, update).abs()

@@ -11,6 +11,7 @@ from .jit import Array, array, even_span, helper, indices, kernel, row_span, thr
 from .lanes import Tile, fma, load, minus, padded_width, prefetch, store, tile_for, times, total, zeros
 
 _HUGE_PAGE = 2**21
+_CACHED_BYTES = 3 * 2**20  # Of each of a recurrence's three buffers.
 _LOOKAHEAD = np.uint64(24)
 
 
@@ -37,8 +38,8 @@ def _is_scattered(x: Array, neighbours: Array) -> bool:
 
 @threaded
 def _step_rows(part: int, parts: int, args: tuple) -> None:
-    starts, neighbours, values, diagonal, out, x, source, factors, scale, offset, carry, tile = args
-    first, last = row_span(starts, 0, len(x), part, parts)
+    starts, neighbours, values, diagonal, out, x, source, factors, scale, offset, carry, low, high, tile = args
+    first, last = row_span(starts, low, high, part, parts)
     scattered, final = _is_scattered(x, neighbours), np.uint64(len(values) - 1)
     for column in range(0, x.shape[1], len(tile)):
         factor = load(factors, 0, column, tile) if len(factors) else zeros(x, tile)
@@ -69,12 +70,31 @@ def _recur(
     source: Array,
     factors: Array,
     scalars: Array,
+    wave: tuple[int, int, int],
     tile: Tile,
 ) -> None:
-    for k in range(len(scalars)):
-        terms = (factors[k : k + 1], scalars[k, 0], scalars[k, 1], scalars[k, 2], tile)
-        _step_rows(threads, (starts, neighbours, values, diagonal, out, x, source) + terms)
-        out, x = x, out
+    depth, height, lag = wave
+    for base in range(0, len(scalars), depth):
+        for front in range(0, len(x) + (depth - 1) * lag, height):
+            for k in range(base, min(base + depth, len(scalars))):
+                low = front - (k - base) * lag
+                low, high = max(low, 0), min(low + height, len(x))
+                if low < high:
+                    terms = (factors[k : k + 1], scalars[k, 0], scalars[k, 1], scalars[k, 2], low, high, tile)
+                    pair = (x, out) if k % 2 else (out, x)
+                    _step_rows(threads, (starts, neighbours, values, diagonal) + pair + (source,) + terms)
+
+
+def _wave(stencil: Stencil, x: Array, steps: int) -> tuple[int, int, int]:
+    """`(depth, height, lag)`: several steps follow each other down the rows, `height` at a time, while in cache.
+
+    Each step lags the one before by the bandwidth, so it finds its inputs ready and overwrites none still needed.
+    """
+    if steps > 1 and x.nbytes > _CACHED_BYTES:
+        rows = _CACHED_BYTES // x.strides[0]
+        if (depth := min(steps, 16, rows // max(stencil.bandwidth, 1))) > 1:
+            return depth, max(rows // 8, 1), stencil.bandwidth
+    return 1, max(len(x), 1), 0
 
 
 def recur(
@@ -91,11 +111,13 @@ def recur(
     work = (values.shape[0] + 3 * len(x)) * max(x.shape[1], 8)
     matrix = *stencil.arrays[:2], array(values), array(diagonal)
     terms = (x, x[:0]) if source is None or factors is None else (array(source), array(factors))
-    # Returning to Python every tenth of a second or so lets Ctrl-C through.
-    stride = 2 * max(1, 200_000_000 // (work + 1))
+    # Returning to Python every so often lets Ctrl-C through.
+    stride = 16 * max(1, 30_000_000 // (work + 1))
     for k in range(0, len(scalars), stride):
         steps = terms[1][k : k + stride], np.ascontiguousarray(scalars[k : k + stride], x.dtype)
-        _recur(threads_for(work), *matrix, out, x, terms[0], *steps, tile_for(x.shape[1]))
+        _recur(
+            threads_for(work), *matrix, out, x, terms[0], *steps, _wave(stencil, x, len(steps[1])), tile_for(x.shape[1])
+        )
     return (current, previous) if len(scalars) % 2 else (previous, current)
 
 
