@@ -79,7 +79,7 @@ def random_graph(generator):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 1567, 1578, 1721, 2435, 2655])
 def test_random_graphs(seed):
     g, k, norm = random_graph(torch.Generator().manual_seed(seed))
     nullity = int(ts.components(g).max()) + 1

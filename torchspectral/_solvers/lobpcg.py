@@ -100,8 +100,9 @@ class _Search:
         stiffness = self._gram([weighted], self.residual) + overlap * self.values
         operator.remove_null(correction).addmm_(x, weighted.T @ correction, alpha=-1)
         blocks = [x]
-        for block in [operator.remove_null(correction)] + ([] if self.step is None else [self.step]):
-            blocks.append(block)
+        for block in [correction] + ([] if self.step is None else [self.step]):
+            # Near convergence these are mostly rounding, in which Rayleigh–Ritz would find the null space.
+            blocks.append(operator.remove_null(block))
             image = operator.apply(block).mul_(operator.mass[:, None])
             stiffness = _bordered(stiffness, self._gram(blocks, image))
             overlap = _bordered(overlap, self._gram(blocks, torch.mul(block, operator.mass[:, None], out=image)))
@@ -173,7 +174,7 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         if waited > _PATIENCE:
             if not tactics.try_harder():
                 raise ConvergenceError(
-                    f"the eigensolver stalled at a relative residual of {gain * tol:.1e}; raise tol above that"
+                    f"the eigensolver stalled at a relative residual of {gain * target / (top or 1):.1e}; raise tol above that"
                 )
             search, best, waited = _Search(tactics.operator, search.x.to(tactics.operator.dtype)), math.inf, 0
             continue
@@ -190,7 +191,10 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         if isinstance(precondition, Cholesky):
             # Most of what a sampled factor gets wrong is rough, and a few products remove that.
             correction -= tactics.smoother(cut)(operator.apply(correction, shifts).sub_(residual), shifts)
-        if isinstance(precondition, Chebyshev) and precondition.gain(top) > min(_FILTER_GAIN, gain) and waited < 2:
+        strong = isinstance(precondition, Chebyshev) and precondition.gain(top) > min(_FILTER_GAIN, gain)
+        # Close to rounding level the larger search space is mostly noise, which the plain step does not magnify.
+        noisy = exact and best < 1e5 * operator.eps and waited > 0
+        if noisy or (strong and waited < 2):
             search.filter(correction, active)
         else:
             search.descend(correction, active)
