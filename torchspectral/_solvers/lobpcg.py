@@ -173,9 +173,8 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         best, waited, previous_top = (gain * target, 0, top) if progress else (best, waited + 1, top)
         if waited > _PATIENCE:
             if not tactics.try_harder():
-                raise ConvergenceError(
-                    f"the eigensolver stalled at a relative residual of {gain * target / (top or 1):.1e}; raise tol above that"
-                )
+                reached = gain * target / (top or 1)
+                raise ConvergenceError(f"the eigensolver stalled at a relative residual of {reached:.1e}; raise tol")
             search, best, waited = _Search(tactics.operator, search.x.to(tactics.operator.dtype)), math.inf, 0
             continue
         active = _window(
