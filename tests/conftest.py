@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from torchspectral import _kernels
-from torchspectral._solvers import eigen
+from torchspectral._solvers import eigen, iterated, linear
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
@@ -21,3 +21,11 @@ def backend(request, monkeypatch):
 def iterative(monkeypatch):
     """Sends every graph that is large enough for a block to the iterative solver."""
     monkeypatch.setattr(eigen, "DENSE_NODES", 0)
+
+
+@pytest.fixture(params=["elimination", "diagonal", "factor"])
+def solver(request, monkeypatch):
+    """Runs the test with each method of solving, wherever that can be forced."""
+    if request.param != "elimination":
+        monkeypatch.setattr(linear, "DENSE_NODES", 3)
+        monkeypatch.setattr(iterated, "_FACTOR_COST", 10**4 if request.param == "diagonal" else -(10**4))

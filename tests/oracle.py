@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.sparse.csgraph import connected_components
 
 import torchspectral as ts
 
@@ -64,6 +65,21 @@ def eigenspace(a, k, norm):
     return (projector * matrix).sum(), scale[:, None] * projector * scale
 
 
+def same_component(a):
+    labels = torch.from_numpy(connected_components(a.detach().numpy() > 0)[1])
+    return labels[:, None] == labels
+
+
+def pseudo_inverse(a, shift=0):
+    """Of `L + diag(shift)`, by a plain inverse with the exact null space moved out of the way."""
+    same = same_component(a).double()
+    null = same / same.sum(1) * (same @ (shift + a.new_zeros(len(a))) == 0)
+    return (
+        torch.linalg.inv(pencil(a, "none", shift)[0] + null * (scale := float(a.detach().sum()) / max(len(a), 1) or 1))
+        - null / scale
+    )
+
+
 def past_ties(values, k):
     """The least count, from k up, that cuts no eigenspace."""
     while k < len(values) and values[k] - values[k - 1] < 1e-6:
@@ -74,6 +90,11 @@ def past_ties(values, k):
 def weighted(g, seed=0):
     generator = torch.Generator().manual_seed(seed)
     return g.with_weight(0.5 + torch.rand(g.num_edges, dtype=torch.float64, generator=generator))
+
+
+def spread(g, decades, seed=0):
+    """With weights that are log-uniform over that many decades."""
+    return g.with_weight(10 ** (decades * (weighted(g, seed).weight - 1)))
 
 
 def union(*graphs, batch=False):

@@ -198,7 +198,7 @@ def test_diffusions_solve_regularized_semidefinite_programs(diffuse, regularizer
 
 @pytest.mark.parametrize("name", [*ZOO, "arcs", "batch"])
 def test_random_walk_encoding(backend, name, monkeypatch):
-    monkeypatch.setattr("torchspectral._ops.walk_encoding._BLOCK_ENTRIES", 1)
+    monkeypatch.setattr("torchspectral._ops.blocks._BLOCK_ENTRIES", 1)
     special = {
         "arcs": oracle.arcs,
         "batch": lambda: oracle.union(oracle.zoo("path"), oracle.zoo("large cycle"), batch=True),

@@ -65,6 +65,23 @@ CASES = {
     "katz": (small, lambda g, p: ts.katz(g, p[0] / 4)),
     "centrality": (small, lambda g, p: ts.eigenvector_centrality(g)),
     "directed centrality": (oracle.arcs, lambda g, p: ts.eigenvector_centrality(g)),
+    "solve": (small, lambda g, p: ts.solve(g, signal(g) * p[1:], shift=p[0])),
+    "singular solve": (lambda: oracle.zoo("disconnected"), lambda g, p: ts.solve(g, signal(g) * p[1:])),
+    "iterative solve": (
+        lambda: oracle.weighted(ts.graphs.grid(21, 20)),
+        lambda g, p: ts.solve(g, signal(g) * p[1:])[::40],
+    ),
+    "harmonic": (small, lambda g, p: ts.harmonic(g, signal(g) * p[1:], torch.arange(7) % 3 == 0)),
+    "poisson": (small, lambda g, p: ts.propagate_labels(g, torch.eye(7, 2).double() * p[1:])),
+    "soft labels": (small, lambda g, p: ts.propagate_labels(g, [0, -1, -1, 1, -1, -1, 0], "soft", fidelity=p[0])),
+    "commute time": (lambda: oracle.zoo("disconnected"), lambda g, p: ts.commute_time(g)),
+    "solved resistance": (
+        lambda: oracle.weighted(ts.graphs.expander(402)),
+        lambda g, p: ts.resistance(g, [[0, 5], [9, 70]]),
+    ),
+    "resistance matrix": (small, lambda g, p: ts.resistance_matrix(g)),
+    "kirchhoff": (small, lambda g, p: ts.kirchhoff_index(g) + ts.kirchhoff_index(g, samples=3)),
+    "sketch": (small, lambda g, p: ts.resistance_embedding(g, 3) * ts.leverage_scores(g, dim=9)[0]),
     "ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.eigenpairs(g, 3)[1])),
     "diffusion map": (
         lambda: oracle.zoo("cycle"),

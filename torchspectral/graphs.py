@@ -14,6 +14,7 @@ from torch import Generator, Tensor
 from ._graph import Graph, checks
 from ._graph.topology import MAX_ENTRIES
 from ._ops.from_points import knn_graph
+from ._ops.randomness import seeded
 
 __all__ = [
     "block_model",
@@ -38,10 +39,6 @@ __all__ = [
 def _simple(tails: Tensor, heads: Tensor, n: int) -> Graph:
     """The graph without loops or repeats."""
     return Graph(Graph(torch.stack([tails, heads]), None, n)._topology.ends.long(), None, n)
-
-
-def _seeded(generator: Generator | None) -> Generator:
-    return Generator().manual_seed(0) if generator is None else generator
 
 
 def _affordable(edges: float) -> None:
@@ -108,7 +105,7 @@ def dumbbell(clique_size: int, path_size: int = 0) -> Graph:
 
 def expander(n: int, degree: int = 4, *, generator: Generator | None = None) -> Graph:
     """A union of random cycles through all nodes, and a matching if `degree` is odd. Repeated edges merge."""
-    n, degree, generator = checks.integer("n", n, 3), checks.integer("degree", degree, 2), _seeded(generator)
+    n, degree, generator = checks.integer("n", n, 3), checks.integer("degree", degree, 2), seeded(generator)
     tours = [torch.randperm(n, generator=generator) for _ in range((degree + 1) // 2)]
     pairs = [torch.stack([tour, tour.roll(1)]) for tour in tours]
     pairs[-1] = pairs[-1][:, 1::2] if degree % 2 else pairs[-1]
@@ -118,7 +115,7 @@ def expander(n: int, degree: int = 4, *, generator: Generator | None = None) -> 
 
 def small_world(n: int, degree: int = 4, p: float = 0.1, *, generator: Generator | None = None) -> Graph:
     """Watts and Strogatz's ring of even `degree`, each edge of which moves one end at random with chance p."""
-    n, generator = checks.integer("n", n, 3), _seeded(generator)
+    n, generator = checks.integer("n", n, 3), seeded(generator)
     if checks.integer("degree", degree, 2) % 2 or degree >= n:
         raise ValueError(f"degree must be even and below n = {n}, got {degree}")
     tails = torch.arange(n).repeat(degree // 2)
@@ -133,7 +130,7 @@ def heavy_tailed(n: int, links: int = 3, *, generator: Generator | None = None) 
     n, links = checks.integer("n", n), checks.integer("links", links)
     tails = torch.arange(1, n).repeat_interleave(links)
     # A uniform end of an earlier edge is a draw by degree. If that end is a head, follow it to its own draw.
-    draw = (torch.rand(len(tails), dtype=torch.float64, generator=_seeded(generator)) * 2 * links * (tails - 1)).long()
+    draw = (torch.rand(len(tails), dtype=torch.float64, generator=seeded(generator)) * 2 * links * (tails - 1)).long()
     heads = torch.where(tails == 1, 0, tails[draw // 2])
     source = torch.where((draw % 2 == 1) & (tails > 1), draw // 2, torch.arange(len(tails)))
     for _ in range(len(tails).bit_length()):
@@ -176,7 +173,7 @@ def block_model(
     sizes: Sequence[int], p_in: float, p_out: float, *, generator: Generator | None = None
 ) -> tuple[Graph, Tensor]:
     """Edges with probability `p_in` within a block and `p_out` across. Returns the graph and each node's block."""
-    (labels, pairs), generator, edges = _chances(sizes, p_in, p_out), _seeded(generator), []
+    (labels, pairs), generator, edges = _chances(sizes, p_in, p_out), seeded(generator), []
     for a, b, p in pairs:
         width = b.stop - b.start
         hits = _successes((a.stop - a.start) * width, p, generator)
@@ -197,7 +194,7 @@ def degree_corrected_block_model(
 
     θ follows a power law with `exponent`, scaled to mean 1 in each block. Returns the graph and the blocks.
     """
-    (labels, pairs), generator, edges = _chances(sizes, p_in, p_out), _seeded(generator), []
+    (labels, pairs), generator, edges = _chances(sizes, p_in, p_out), seeded(generator), []
     tail = float(checks.scalar("exponent", exponent, labels.device, 1, strict=True)) - 1
     theta = (1 - torch.rand(len(labels), dtype=torch.float64, generator=generator)) ** (-1 / tail)
     for a, b, p in pairs:
@@ -216,7 +213,7 @@ def two_moons(
 
     Returns their self-tuned `knn_graph`, the points and each point's moon.
     """
-    n, generator = checks.integer("n", n, 2), _seeded(generator)
+    n, generator = checks.integer("n", n, 2), seeded(generator)
     labels, angle = (torch.arange(n) >= n // 2).long(), math.pi * torch.rand(n, generator=generator)
     points = torch.randn(n, checks.integer("dimension", dimension, 2), generator=generator)
     points *= checks.scalar("noise", noise, points.device, 0)

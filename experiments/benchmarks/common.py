@@ -134,6 +134,11 @@ def in_child(method: str, measure: Callable[..., None], *args: Any) -> float:
     return cell.value
 
 
+def preload(module: str) -> None:
+    """Let `in_child("forkserver", ...)` skip the imports. A plain fork hangs a peer that shares torch's OpenMP."""
+    multiprocessing.set_forkserver_preload([module])
+
+
 def print_header(*cells: str) -> None:
     print_row(*cells)
     print_row(*["---"] * len(cells))
@@ -149,3 +154,16 @@ def milliseconds(seconds: float) -> str:
 
 def summary(ratios: list[float]) -> str:
     return f"{statistics.geometric_mean(ratios):.2f}× in geometric mean, from {min(ratios):.2f}× to {max(ratios):.2f}×"
+
+
+def print_ratios(rows: dict[str, dict[str, float]]) -> None:
+    """The newest row of a table of speed-ups, and before the first its header."""
+    name, row = list(rows.items())[-1]
+    if len(rows) == 1:
+        print_header("graph", *row)
+    print_row(name, *(f"{ratio:.1f}×" for ratio in row.values()))
+
+
+def print_summaries(rows: dict[str, dict[str, float]]) -> None:
+    for title in next(iter(rows.values())):
+        print(f"{title}: {summary([row[title] for row in rows.values()])}")

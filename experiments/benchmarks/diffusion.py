@@ -112,16 +112,13 @@ def _small() -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    graphs, rows = common.chosen_graphs(__doc__, []), []
+    graphs, rows = common.chosen_graphs(__doc__, []), {}
     if common.has_data():
         _small()
     for name, edges in graphs:
-        rows.append(_large(edges))
-        if len(rows) == 1:
-            common.print_header("graph", *rows[0])
-        common.print_row(name, *(f"{ratio:.1f}×" for ratio in rows[-1].values()))
-    for title in rows[0]:
-        print(f"{title}: {common.summary([row[title] for row in rows])}")
+        rows[name] = _large(edges)
+        common.print_ratios(rows)
+    common.print_summaries(rows)
 
 
 if __name__ == "__main__":

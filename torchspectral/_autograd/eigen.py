@@ -17,7 +17,7 @@ from torch import Tensor
 
 from .._solvers.eigen import EigenProblem, Spectrum
 from .apply import apply_laplacian, edge_form
-from .primitive import Primitive, save
+from .primitive import Primitive, filled, save
 
 
 def eigen(
@@ -102,8 +102,7 @@ class _Eigen(Primitive):
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple:  # type: ignore[override]
         solved, members = ctx.solved, ctx.solved.members
         matrix, vectors, tied = ctx.saved_tensors[3:6]
-        pairs = zip(tangents[:3], ctx.saved_tensors[:3], strict=True)
-        d_weight, d_shift, d_mass = (torch.zeros_like(value) if d is None else d for d, value in pairs)
+        d_weight, d_shift, d_mass = filled(tangents[:3], ctx.saved_tensors[:3])
         change = solved.perturb(d_weight, d_shift, d_mass, matrix, vectors)
         turn = -_gauge(tied) * members.gram(vectors, _scaled(d_mass, vectors))
         d_matrix = tied * members.gram(vectors, change) + matrix @ turn - turn @ matrix

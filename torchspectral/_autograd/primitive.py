@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -65,3 +65,8 @@ def _first_order(jvp: Callable[..., Any]) -> Callable[..., Any]:
 def save(ctx: Any, *tensors: Tensor) -> None:
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)
+
+
+def filled(tangents: Sequence[Tensor | None], like: Sequence[Tensor]) -> list[Tensor]:
+    """The tangents, with zeros for those that are missing."""
+    return [torch.zeros_like(value) if d is None else d for d, value in zip(tangents, like, strict=True)]

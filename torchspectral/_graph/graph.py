@@ -167,6 +167,18 @@ class Graph:
             raise ValueError(f"{name} must have shape ({wanted}, ...), one row per node; got {tuple(value.shape)}")
         return value.reshape(self.num_nodes, value.shape[lead:].numel())
 
+    def _column(self, name: str, value: Any) -> Tensor:
+        """An argument with one entry per node, as `(n,)`."""
+        rows = self._rows(name, value)
+        if rows.shape[1] != 1:
+            raise ValueError(f"{name} must hold one number per node, got {rows.shape[1]}")
+        return rows[:, 0]
+
+    def _mask(self, name: str, value: Any) -> Tensor:
+        if (dtype := checks.tensor(name, value).dtype) != torch.bool:
+            raise TypeError(f"{name} must be a boolean mask with one entry per node, got {dtype}")
+        return self._column(name, value)
+
     def _per_node(self, rows: Tensor) -> Tensor:
         """A result of shape `(n, ...)` in the caller's layout."""
         return rows.reshape(self._node_shape + rows.shape[1:]) if len(self._node_shape) > 1 else rows

@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .tracing import untracked
+from .tracing import untracked, value_range
 
 
 class Members:
@@ -16,12 +16,28 @@ class Members:
         self.sizes = of_node.bincount(minlength=count) if count != 1 else of_node.new_full((1,), len(of_node))
 
     @cached_property
+    def largest(self) -> int:
+        """The most nodes in one member."""
+        return int(value_range(self.sizes)[1]) if self.count else 0
+
+    @cached_property
+    @untracked()
+    def order(self) -> Tensor:
+        """The nodes, member by member."""
+        return self.of_node.argsort(stable=True)
+
+    @cached_property
+    @untracked()
+    def starts(self) -> Tensor:
+        """Where each member starts in `order`."""
+        return self.sizes.cumsum(0) - self.sizes
+
+    @cached_property
     @untracked()
     def rank(self) -> Tensor:
         """Each node's position among the nodes of its member."""
-        order = self.of_node.argsort(stable=True)
-        position = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
-        return position - (self.sizes.cumsum(0) - self.sizes)[self.of_node]
+        places = torch.arange(len(self.order), device=self.order.device)
+        return torch.empty_like(places).scatter_(0, self.order, places) - self.starts[self.of_node]
 
     @cached_property
     @untracked()

@@ -65,6 +65,12 @@ class Topology:
 
     @cached_property
     @untracked()
+    def pieces(self) -> Members:
+        """The components along all listed edges, whatever their weights."""
+        return Members(*self.kernels.label_components(self.ends, self.share.new_ones(self.num_pairs), self.num_nodes))
+
+    @cached_property
+    @untracked()
     def long_ends(self) -> tuple[Tensor, Tensor]:
         """`ends` as the int64 rows that torch's scatters want."""
         return self.ends[0].long(), self.ends[1].long()

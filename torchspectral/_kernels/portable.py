@@ -87,6 +87,44 @@ def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
     x.sub_(sums.to(x.dtype)[labels])
 
 
+def descend(residual: Tensor, image: Tensor, step: np.ndarray, scaling: Tensor) -> np.ndarray:
+    """In place, `residual −= step image` and then `image = scaling residual`; `step` is per column, `scaling` per row.
+
+    Returns `(2, columns)` in float64: the dot products of the new residual with itself and with the new image.
+    """
+    torch.mul(residual.addcmul_(image, image.new_tensor(step), value=-1), scaling[:, None], out=image)
+    return torch.stack([(residual * other).sum(0, dtype=torch.float64) for other in (residual, image)]).numpy(
+        force=True
+    )
+
+
+def redirect(solution: Tensor, direction: Tensor, update: Tensor, step: np.ndarray, carry: np.ndarray) -> None:
+    """In place, `solution += step direction` and then `direction = update + carry direction`."""
+    solution.addcmul_(direction, update.new_tensor(step))
+    torch.addcmul(update, direction, update.new_tensor(carry), out=direction)
+
+
+def _signs(codes: Tensor) -> Tensor:
+    return 1 - 2 * (codes[:, :, None] >> torch.arange(8, device=codes.device) & 1).flatten(1).double()
+
+
+def spread_signs(ends: Tensor, codes: Tensor, amounts: Tensor, num_nodes: int) -> Tensor:
+    """`Bᵀ diag(amounts) Q` in float64, for the incidence matrix B. Each bit of an edge's `codes` is a sign of Q."""
+    out = amounts.new_zeros(num_nodes, 8 * codes.shape[1])
+    for part in _chunks(len(codes), out.shape[1]):
+        currents = _signs(codes[part]).mul_(amounts[part, None])
+        out.index_add_(0, ends[0, part].long(), currents).index_add_(0, ends[1, part].long(), currents, alpha=-1)
+    return out
+
+
+def gather_signs(ends: Tensor, codes: Tensor, x: Tensor) -> Tensor:
+    """The adjoint of `spread_signs` in its amounts."""
+    out = x.new_empty(len(codes))
+    for part in _chunks(len(codes), x.shape[1]):
+        out[part] = _rises(x, *ends[:, part]).mul_(_signs(codes[part])).sum(1)
+    return out
+
+
 def merge(edge_index: Tensor, num_nodes: int, directed: bool) -> Layout:
     """Find the distinct pairs of an int64 edge list."""
     tails, heads = edge_index

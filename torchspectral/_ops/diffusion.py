@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._autograd.components import label_components
-from .._autograd.shifted_solve import shifted_solve
+from .._autograd.constant import label_components
+from .._autograd.solve import shifted_solve
 from .._graph import GraphLike, checks
 from .._graph.tracing import eager, value_range
 from .filtering import DENSE_FILTER_NODES, Response, Signal

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._autograd.components import label_components
+from .._autograd.constant import label_components
 from .._autograd.eigen import eigen
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, value_range

@@ -91,7 +91,7 @@ class Signal:
         return chebyshev_series(self.parts.topology, bound, self.parts.power, *pencil, coefficients, rows)
 
     def is_small(self) -> bool:
-        return not self.graph.num_nodes or int(self.parts.topology.members.sizes.max()) <= DENSE_FILTER_NODES
+        return self.parts.topology.members.largest <= DENSE_FILTER_NODES
 
     def expanded(
         self, response: Response, *, exact_at: int | None = None, degree: int | None = None, noise: float = 2e-16
@@ -134,7 +134,7 @@ class Signal:
         """The last resort for a response that no series of sensible length follows."""
         if not self.is_small():
             raise ConvergenceError(f"no series of degree {_MAX_SAMPLES} is within tol = {self.tol:.0e}; {advice}")
-        return self.on_eigenpairs(response, int(self.parts.topology.members.sizes.max()), 1e-10)[0]
+        return self.on_eigenpairs(response, self.parts.topology.members.largest, 1e-10)[0]
 
 
 def _slope(response: Response) -> Response:

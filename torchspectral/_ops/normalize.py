@@ -62,27 +62,24 @@ def require_undirected(g: Graph) -> Graph:
     return g
 
 
-def _with_loops(topology: Topology, weight: Tensor, loops: Tensor | None) -> Tensor:
+def with_loops(topology: Topology, weight: Tensor, loops: Tensor | None) -> Tensor:
     return degrees(topology, weight) if loops is None else degrees(topology, weight) + loops
 
 
 def degree_of(g: Graph) -> Tensor:
     """The degrees in float64."""
-    return _with_loops(g._topology, *g._merged_weight())
+    return with_loops(g._topology, *g._merged_weight())
 
 
 def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) -> Normalized:
     checks.one_of("norm", norm, POWERS)
     topology, shift, (weight, loops) = g._topology, None, g._merged_weight()
-    degree = _with_loops(topology, weight, loops)
+    degree = with_loops(topology, weight, loops)
     if isinstance(tau, Tensor) or tau != 0:
         shift = checks.scalar("tau", tau, g.device, 0).expand(g.num_nodes)
     if mass is not None:
-        rows = g._rows("mass", mass)
-        if rows.shape[1] != 1:
-            raise ValueError(f"mass must hold one number per node, got {rows.shape[1]}")
-        checks.in_range("mass", rows[:, 0], 0, strict=True)
-        return Normalized(topology, weight, degree, shift, rows[:, 0].double(), 1.0)
+        checks.in_range("mass", mass := g._column("mass", mass), 0, strict=True)
+        return Normalized(topology, weight, degree, shift, mass.double(), 1.0)
     if norm == "none":
         return Normalized(topology, weight, degree, shift, None, 1.0)
     mass = degree if shift is None else degree + shift
@@ -91,7 +88,7 @@ def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) ->
         if is_tracked(mass):
             # The operator jumps when an isolated node gains an edge or a shift, so those get no derivative.
             weight = weight * (present[topology.ends[0]] & (present[topology.ends[1]] | topology.directed))
-            degree = _with_loops(topology, weight, loops)
+            degree = with_loops(topology, weight, loops)
             shift = None if shift is None else shift * present
             mass = degree if shift is None else degree + shift
         mass = mass.where(present, 1.0)

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._autograd.apply import apply_laplacian
 from .._autograd.eigen import eigen
 from .._autograd.perron import perron_pair
-from .._autograd.shifted_solve import shifted_solve
+from .._autograd.solve import shifted_solve
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, value_range
 from .._solvers.eigen import EigenProblem

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._autograd.components import label_components
+from .._autograd.constant import label_components
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager
 from .normalize import degree_of, require_undirected

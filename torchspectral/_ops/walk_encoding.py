@@ -1,16 +1,17 @@
 """Return probabilities of random walks."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from .._autograd.apply import apply_laplacian
 from .._graph import GraphLike, Topology, as_graph, checks
-from .._graph.tracing import eager, is_transformed
+from .._graph.tracing import eager
+from .blocks import in_blocks
 from .normalize import normalize
 
 MAX_WALK_NODES = 50_000
-_BLOCK_ENTRIES = 2**21
 
 
 @eager
@@ -27,7 +28,7 @@ def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
     """
     g, steps = as_graph(g), checks.integer("steps", steps)
     members = g._topology.members
-    if (size := int(members.sizes.max()) if g.num_nodes else 0) > MAX_WALK_NODES:
+    if (size := members.largest) > MAX_WALK_NODES:
         raise ValueError(
             f"return probabilities take quadratic work, so a graph of {size} nodes is over the limit of "
             f"{MAX_WALK_NODES}; use spectral_embedding, or lazy_walk from chosen nodes"
@@ -35,21 +36,16 @@ def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
     parts = normalize(g, "rw")
     weight, _, mass = parts.pencil()
     pace = (1 / mass).to(parts.working_dtype(g.dtype))[:, None]
-    # One column starts a walk in every member at once. Columns go in blocks, recomputed in the backward pass.
-    width, total = max(32, _BLOCK_ENTRIES // max(g.num_nodes, 1) // 32 * 32), pace.new_zeros(g.num_nodes, steps)
-    for first in range(0, size, width):
-        args = parts.topology, weight, pace, steps, first, min(width, size - first)
-        if size > width and weight.requires_grad and not is_transformed(weight):
-            total = total + checkpoint(_returns, *args, use_reentrant=False, preserve_rng_state=False)
-        else:
-            total = total + _returns(*args)
+    # One column starts a walk in every member at once.
+    blocks = in_blocks(partial(_returns, parts.topology, pace, steps), size, g.num_nodes, weight)
+    total = sum(blocks, pace.new_zeros(g.num_nodes, steps))
     return g._per_node(total.to(g.dtype))
 
 
-def _returns(topology: Topology, weight: Tensor, pace: Tensor, steps: int, first: int, count: int) -> Tensor:
+def _returns(topology: Topology, pace: Tensor, steps: int, first: int, count: int, weight: Tensor) -> Tensor:
     """Of the nodes whose rank in their member is one of `count` from `first`; 0 for the others."""
     column = topology.members.rank[:, None] - first
-    started, column = (column >= 0) & (column < count), column.clamp(0, count - 1)
+    started, column = (column >= 0) & (column < count), column.clamp(0, max(count - 1, 0))
     state = torch.zeros(len(column), topology.kernels.padded_width(count), dtype=pace.dtype, device=pace.device)
     state, returns = state.scatter(1, column, started.to(pace.dtype)), []
     for _ in range(steps):

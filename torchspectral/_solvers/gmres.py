@@ -1,6 +1,7 @@
 """Solves with a shifted Laplacian that need not be symmetric."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,24 +24,29 @@ def host_matrix(topology: Topology, weight: Tensor, shift: Tensor) -> Any:
     return (diagonal - (arcs if topology.directed else arcs + arcs.T)).tocsc()
 
 
-def solve_shifted(topology: Topology, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
-    """`(L + diag(shift))⁻¹ right`, or with `Lᵀ`, in float64: by GMRES, and where that stalls by LU on the host."""
-    product = laplacian_product(topology, weight, transposed, torch.float64)
-    diagonal = (degrees(topology, weight) + shift)[:, None]
-    inverse = 1 / diagonal.where(diagonal > 0, 1.0)
+@dataclass
+class GeneralSystem:
+    topology: Topology
 
-    # Scaled so that the matrix is the identity minus a walk, however widely the weights are spread.
-    def scaled(x: Tensor) -> Tensor:
-        x = x * inverse if transposed else x
-        image = product(x).addcmul_(shift[:, None], x)
-        return image if transposed else image.mul_(inverse)
+    def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
+        """`(L + diag(shift))⁻¹ right`, or with `Lᵀ`, in float64: by GMRES, and where that stalls by LU on the host."""
+        topology = self.topology
+        product = laplacian_product(topology, weight, transposed, torch.float64)
+        diagonal = (degrees(topology, weight) + shift)[:, None]
+        inverse = 1 / diagonal.where(diagonal > 0, 1.0)
 
-    parts = []
-    for part in (right if transposed else right * inverse).split(_COLUMNS, 1):
-        if (solution := _gmres(scaled, part)) is None:
-            return _direct(host_matrix(topology, weight, shift), right, transposed)
-        parts.append(solution * inverse if transposed else solution)
-    return torch.cat(parts, 1)
+        # Scaled so that the matrix is the identity minus a walk, however widely the weights are spread.
+        def scaled(x: Tensor) -> Tensor:
+            x = x * inverse if transposed else x
+            image = product(x).addcmul_(shift[:, None], x)
+            return image if transposed else image.mul_(inverse)
+
+        parts = []
+        for part in (right if transposed else right * inverse).split(_COLUMNS, 1):
+            if (solution := _gmres(scaled, part)) is None:
+                return _direct(host_matrix(topology, weight, shift), right, transposed)
+            parts.append(solution * inverse if transposed else solution)
+        return torch.cat(parts, 1)
 
 
 def _gmres(matrix: Callable[[Tensor], Tensor], right: Tensor) -> Tensor | None:

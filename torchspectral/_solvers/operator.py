@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._graph import Topology
 
-_PRODUCT = np.array([[1.0, 0.0, 0.0]])
+PRODUCT = np.array([[1.0, 0.0, 0.0]])
 
 
 def degrees(topology: Topology, weight: Tensor) -> Tensor:
@@ -33,7 +33,7 @@ def laplacian_product(
     def product(x: Tensor) -> Tensor:
         columns, width = x.shape[1], kernels.padded_width(x.shape[1])
         block = (x if width == columns else torch.nn.functional.pad(x, (0, width - columns))).contiguous()
-        out = kernels.recur(stencil, values, diagonal, kernels.empty(x, n, width), block, _PRODUCT)[1]
+        out = kernels.recur(stencil, values, diagonal, kernels.empty(x, n, width), block, PRODUCT)[1]
         return out if width == columns else out[:, :columns].clone()
 
     return product
@@ -107,7 +107,7 @@ class Operator:
     def apply(self, x: Tensor, shifts: Tensor | None = None, out: Tensor | None = None) -> Tensor:
         """`A x − x diag(shifts)`."""
         out = self.empty(x.shape[1]) if out is None else out
-        return self.recur(out, x, _PRODUCT, x, None if shifts is None else -shifts[None])[1]
+        return self.recur(out, x, PRODUCT, x, None if shifts is None else -shifts[None])[1]
 
     def weighted(self, x: Tensor) -> Tensor:
         return torch.mul(x, self.mass[:, None], out=self.empty(x.shape[1]))

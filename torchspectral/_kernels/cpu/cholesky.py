@@ -1,99 +1,119 @@
 """Approximate Cholesky factorization of `L + diag(excess)`, after Kyng and Sachdeva.
 
 Eliminating a node leaves a clique on its neighbours. A few sampled edges with the same expectation take
-its place, so the graph never grows. Nodes go in rounds of mutually non-adjacent, low-degree nodes, and
-each round is one parallel step of the triangular solves.
+its place, so the graph never grows. Each sweep ranks the nodes that are left by degree, and eliminates the
+lowest. A node's level is the longest chain of eliminations that it waits for, which is its round in a solve.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..stencil import Stencil
-from .jit import Array, array, helper, kernel, row_span, threaded, threads_for
-from .lanes import Tile, fma, load, store, tile_for, times
-from .products import empty, padded
+from .jit import Array, array, helper, kernel
+from .lanes import count_below
+from .triangular import Factor, assemble, with_room
 
-# Each edge is one record, threaded on the lists of both its ends. `ends` is the XOR of the two.
-_EDGE = np.dtype([("weight", "f8"), ("next_low", "i4"), ("next_high", "i4"), ("ends", "i4"), ("copies", "i4")])
-_NODE = np.dtype([("excess", "f8"), ("head", "i4"), ("degree", "i4"), ("seen", "i4"), ("round", "i4")])
+# An edge is one record, on the list of the end that goes first. A dead record has no copies.
+_EDGE = np.dtype([("weight", "f8"), ("first", "i4"), ("second", "i4"), ("next", "i4"), ("copies", "i4")])
+_NODE = np.dtype([("excess", "f8"), ("head", "i4"), ("rank", "i4"), ("seen", "i4"), ("level", "i4")])
 _NEIGHBOUR = np.dtype([("weight", "f8"), ("beyond", "f8"), ("node", "i4"), ("copies", "i4")])
+_SWEEP = 0.4
+_TIE_BREAKS = 16  # Nodes of equal degree go in random order, or one would wait for the next.
 _GOLDEN = 0.6180339887498949
 
 
-class Factor(NamedTuple):
-    """The factor, with rows in elimination order. A triangle is `(starts, nodes, ratios)`."""
-
-    order: Array
-    rounds: Array
-    inverse_pivots: Array
-    lower: tuple[Array, Array, Array]
-    upper: tuple[Array, Array, Array]
+@helper
+def _link(nodes: Array, edges: Array, index: int, i: int, j: int) -> None:
+    first = i if nodes[i].rank < nodes[j].rank else j
+    edge = edges[index]
+    edge.first, edge.second, edge.next = first, i ^ j ^ first, nodes[first].head
+    nodes[first].head = index
 
 
 @helper
-def _link(nodes: Array, edges: Array, index: int, i: int, j: int, weight: float, copies: int) -> None:
-    low, high, edge = nodes[min(i, j)], nodes[max(i, j)], edges[index]
-    edge.weight, edge.ends, edge.copies = weight, i ^ j, copies
-    edge.next_low, edge.next_high = low.head, high.head
-    low.head = high.head = index
-    low.degree += copies
-    high.degree += copies
+def _add(nodes: Array, edges: Array, free: int, i: int, j: int, weight: float, copies: int) -> Any:
+    """Make an edge of the free record, and return the next. A negative link marks records never used."""
+    index = free if free >= 0 else ~free
+    edge = edges[index]
+    following = np.int64(edge.next) if free >= 0 else free - 1
+    edge.weight, edge.copies = weight, copies
+    _link(nodes, edges, index, i, j)
+    return following
 
 
 @kernel
-def _load_graph(stencil: tuple, weight: Array, copies: int, nodes: Array, edges: Array) -> int:
+def _load_graph(stencil: tuple, weight: Array, copies: int, edges: Array) -> int:
     starts, neighbours, listed = stencil
     used = 0
-    for i in range(len(nodes)):
+    for i in range(len(starts) - 1):
         for slot in range(starts[i], starts[i + 1]):
-            if neighbours[slot] > i and weight[listed[slot]] > 0:
-                _link(nodes, edges, used, i, np.int64(neighbours[slot]), weight[listed[slot]], copies)
-                used += 1
+            edge = edges[used]
+            edge.weight, edge.first, edge.second, edge.copies = weight[listed[slot]], i, neighbours[slot], copies
+            used += (neighbours[slot] > i) & (edge.weight > 0)
     return used
 
 
+@kernel
+def _count_degrees(edges: Array, waiting: Array, degree: Array) -> int:
+    """Also moves the live records to the front, and counts them."""
+    used = 0
+    for i in waiting:
+        degree[i] = 0
+    for index in range(len(edges)):
+        edge = edges[used] = edges[index]
+        degree[edge.first] += edge.copies
+        degree[edge.second] += edge.copies
+        used += edge.copies > 0
+    return used
+
+
+@kernel
+def _relink(nodes: Array, edges: Array, waiting: Array) -> None:
+    for rank in range(len(waiting)):
+        nodes[waiting[rank]].rank, nodes[waiting[rank]].head = rank, -1
+    for index in range(len(edges)):
+        _link(nodes, edges, index, np.int64(edges[index].first), np.int64(edges[index].second))
+
+
 @helper
-def _gather(nodes: Array, edges: Array, i: int, this_round: int, star: Array) -> int:
-    """Detach node i, and list its neighbours in `star` with parallel edges merged."""
-    count, index = 0, nodes[i].head
+def _gather(nodes: Array, edges: Array, free: Any, i: int, star: Array) -> tuple[int, int]:
+    """Free the edges of node i, and list its neighbours in `star` with parallel edges merged."""
+    count, index = 0, np.int64(nodes[i].head)
     while index >= 0:
         edge = edges[index]
-        j = edge.ends ^ i
-        index = edge.next_low if i < j else edge.next_high
-        if edge.copies == 0:
-            continue
-        other = nodes[j]
-        if other.seen >= count or star[other.seen].node != j:
-            other.seen, other.round = count, this_round
-            star[count].node, star[count].weight, star[count].copies = j, 0.0, 0
+        other = nodes[edge.second]
+        if other.seen >= count or star[other.seen].node != edge.second:
+            other.seen, other.level = count, max(other.level, nodes[i].level + 1)
+            star[count].node, star[count].weight, star[count].copies = edge.second, 0.0, 0
             count += 1
         star[other.seen].weight += edge.weight
         star[other.seen].copies += edge.copies
-        other.degree -= edge.copies
-        edge.copies = 0
-    return count
+        following = np.int64(edge.next)
+        edge.copies, edge.next, free, index = 0, free, index, following
+    return count, free
 
 
 @helper
-def _sort_by_weight(star: Array, count: int) -> None:
-    gap = 1
-    while gap < count // 9:
-        gap = 3 * gap + 1
-    while gap:  # Shell sort: nearly every star is tiny, and it compiles in a fraction of argsort's time.
-        for k in range(gap, count):
-            weight, node, copies = star[k].weight, star[k].node, star[k].copies
-            while k >= gap and star[k - gap].weight > weight:
-                star[k] = star[k - gap]
-                k -= gap
-            star[k].weight, star[k].node, star[k].copies = weight, node, copies
-        gap //= 3
+def _sort_by_weight(star: Array, count: int, keys: Array, out: Array) -> None:
+    """By counting the lighter ones, which unlike a comparison sort vectorizes and has no branch to mispredict."""
+    bits = np.int64(4)
+    while count >> bits:
+        bits += 1
+    for k in range(count):
+        keys[k] = np.float32(star[k].weight).view(np.int32) >> bits << bits | k
+    for k in range(count, count + 7):
+        keys[k] = 2**31 - 1
+    for k in range(count):
+        out[count_below(keys, count, keys[k])] = star[k]
 
 
 @helper
-def _sample_clique(nodes: Array, edges: Array, used: int, star: Array, count: int, pivot: float, copies: int) -> int:
+def _sample_clique(
+    nodes: Array, edges: Array, free: int, star: Array, count: int, pivot: float, copies: int, seed: int
+) -> int:
     """Join each neighbour to heavier ones, drawn in proportion to weight, one from each stratum."""
     for k in range(count - 1):
         i, draws, beyond = np.int64(star[k].node), min(star[k].copies, copies), star[k].beyond
@@ -101,143 +121,85 @@ def _sample_clique(nodes: Array, edges: Array, used: int, star: Array, count: in
         if count - 1 - k <= draws:
             for other in range(k + 1, count):
                 weight, share = ratio * star[other].weight, np.int64(draws // (count - 1 - k))
-                _link(nodes, edges, used, i, np.int64(star[other].node), weight, share)
-                used += 1
+                free = _add(nodes, edges, free, i, np.int64(star[other].node), weight, share)
             continue
-        chance = used * _GOLDEN * (i % 1021 + 1)
+        chance = (seed + k) * _GOLDEN * (i % 1021 + 1)
         chance -= np.floor(chance)
         for draw in range(draws):
-            target, low, high = beyond * (draw + chance) / draws, k + 1, count - 1
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if star[middle].beyond > target else (low, middle)
-            _link(nodes, edges, used, i, np.int64(star[low].node), ratio * beyond / draws, np.int64(1))
-            used += 1
-    return used
+            target, low, span = beyond * (draw + chance) / draws, k + 1, count - 1 - k
+            while span > 1:
+                low += span // 2 * (star[low + span // 2 - 1].beyond > target)
+                span -= span // 2
+            free = _add(nodes, edges, free, i, np.int64(star[low].node), ratio * beyond / draws, np.int64(1))
+    return free
 
 
 @kernel
-def _eliminate_round(
-    nodes: Array,
-    edges: Array,
-    used: int,
-    waiting: Array,
-    this_round: int,
-    copies: int,
-    star: Array,
-    out: tuple,
+def _eliminate(
+    nodes: Array, edges: Array, used: int, chosen: Array, row: int, copies: int, scratch: tuple, out: tuple
 ) -> tuple[int, int]:
-    """Returns the edge records now in use, and how many nodes are left at the front of `waiting`."""
-    order, pivots, starts, columns, ratios = out
-    row, left, load_sum = len(nodes) - len(waiting), 0, 0
-    for i in waiting:
-        load_sum += nodes[i].degree
-    for i in waiting:
-        if nodes[i].round == this_round or nodes[i].degree * len(waiting) > 1.1 * load_sum:
-            waiting[left] = i
-            left += 1
-            continue
-        count = _gather(nodes, edges, i, this_round, star)
-        _sort_by_weight(star, count)
+    """Go through `chosen` while the output has room. Returns the records ever used, and the next row."""
+    (position, pivots, starts, columns, ratios), (unsorted, keys, star) = out, scratch
+    free: Any = ~used
+    for i in chosen:
+        if starts[row] + len(nodes) - row > len(columns):
+            break
+        count, free = _gather(nodes, edges, free, i, unsorted)
+        _sort_by_weight(unsorted, count, keys, star)
         beyond = 0.0
         for k in range(count - 1, -1, -1):
             star[k].beyond = beyond
             beyond += star[k].weight
         pivot = beyond + nodes[i].excess
-        order[row], pivots[row], starts[row + 1] = i, pivot, starts[row] + count
+        position[i], pivots[row], starts[row + 1] = row, pivot, starts[row] + count
         for k in range(count):
             ratio = star[k].weight / pivot
             columns[starts[row] + k], ratios[starts[row] + k] = star[k].node, ratio
             nodes[star[k].node].excess += ratio * nodes[i].excess
-        used = _sample_clique(nodes, edges, used, star, count, pivot, copies)
+        free = _sample_clique(nodes, edges, free, star, count, pivot, copies, np.int64(starts[row]))
         row += 1
-    return used, left
+    while free >= 0:
+        free = np.int64(edges[free].next)
+    return ~free, row
 
 
 @kernel
-def _transpose(order: Array, position: Array, upper: tuple, lower: tuple) -> None:
-    (starts, nodes, ratios), (new_starts, new_nodes, new_ratios) = upper, lower
-    for node in nodes:
-        new_starts[position[node] + 2] += 1
-    for row in range(1, len(new_starts)):
-        new_starts[row] += new_starts[row - 1]
-    for row in range(len(order)):
-        for slot in range(starts[row], starts[row + 1]):
-            cursor = position[nodes[slot]] + 1
-            new_nodes[new_starts[cursor]], new_ratios[new_starts[cursor]] = order[row], ratios[slot]
-            new_starts[cursor] += 1
+def _permute(rows: Array, old: tuple, new: tuple) -> None:
+    (starts, nodes, ratios), (new_starts, new_nodes, new_ratios) = old, new
+    cursor = new_starts[0] = 0
+    for k in range(len(rows)):
+        for slot in range(starts[rows[k]], starts[rows[k] + 1]):
+            new_nodes[cursor], new_ratios[cursor] = nodes[slot], ratios[slot]
+            cursor += 1
+        new_starts[k + 1] = cursor
 
 
-def _with_room(values: Array, used: int, needed: int) -> Array:
-    if used + needed <= len(values):
-        return values
-    larger = np.empty(2 * (used + needed), values.dtype)
-    larger[:used].view(np.uint8)[:] = values[:used].view(np.uint8)
-    return larger
+def _by_small_key(keys: Array) -> Array:
+    """A stable argsort; NumPy's takes linear time on 16-bit keys."""
+    return (keys.astype(np.uint16) if keys.max(initial=0) < 2**16 else keys).argsort(kind="stable")
 
 
 def factorize(stencil: Stencil, weight: Tensor, excess: Tensor, copies: int, dtype: torch.dtype) -> Factor:
     """Factor with each edge split into `copies`: more copies give a closer and larger factor."""
     n, real = stencil.num_nodes, np.dtype(f"f{dtype.itemsize}")
-    nodes, star = np.zeros(n, _NODE), np.empty(n, _NEIGHBOUR)
-    nodes["excess"], nodes["head"] = array(excess), -1
-    live = copies * (len(stencil.neighbours) // 2)  # Bounds the edges alive at once, so a round's output too.
-    edges, columns, ratios = np.empty(5 * live, _EDGE), np.empty(5 * live, np.uint32), np.empty(5 * live)
-    used = _load_graph(stencil.arrays, array(weight), copies, nodes, edges)
-    order, pivots, starts = np.empty(n, np.uint32), np.empty(n), np.zeros(n + 1, np.uint32)
-    waiting, rounds = np.arange(n), [0]
-    while len(waiting):
-        filled = int(starts[rounds[-1]])
-        edges = _with_room(edges, used, live)
-        columns, ratios = _with_room(columns, filled, live), _with_room(ratios, filled, live)
-        out = order, pivots, starts, columns, ratios
-        used, left = _eliminate_round(nodes, edges, used, waiting, len(rounds), copies, star, out)
-        waiting = waiting[:left]
-        rounds.append(n - left)
-    upper = starts, columns[: starts[n]].copy(), ratios[: starts[n]].astype(real)
-    lower = np.zeros(n + 2, np.uint32), np.empty_like(upper[1]), np.empty_like(upper[2])
-    position = np.empty(n, np.uint32)
-    position[order] = np.arange(n)
-    _transpose(order, position, upper, lower)
-    inverse_pivots = np.divide(1, pivots, out=np.zeros(n), where=pivots > 0).astype(real)
-    return Factor(order, np.array(rounds), inverse_pivots, lower, upper)
-
-
-@threaded
-def _substitute_rows(part: int, parts: int, args: tuple) -> None:
-    (starts, nodes, ratios), order, low, high, scale, source, out, tile = args
-    first, last = row_span(starts, low, high, part, parts)
-    for row in range(np.uint64(first), np.uint64(last)):
-        for column in range(0, out.shape[1], len(tile)):
-            value = times(scale[row], load(source, order[row], column, tile))
-            for slot in range(np.uint64(starts[row]), np.uint64(starts[row + np.uint64(1)])):
-                value = fma(ratios[slot], load(out, nodes[slot], column, tile), value)
-            store(out, order[row], column, value)
-
-
-@kernel
-def _substitute(
-    threads: int,
-    triangle: tuple,
-    order: Array,
-    spans: Array,
-    scale: Array,
-    source: Array,
-    out: Array,
-    tile: Tile,
-) -> None:
-    for k in range(len(spans)):
-        low, high = spans[k, 0], spans[k, 1]
-        parts = threads if triangle[0][high] - triangle[0][low] + high - low > 3000 else 1
-        _substitute_rows(parts, (triangle, order, low, high, scale, source, out, tile))
-
-
-def solve_factored(factor: Factor, row_scale: Array, source: Tensor) -> Tensor:
-    """`(factored matrix)⁻¹ diag(s) source`, where `row_scale` is `s[factor.order]`."""
-    block = padded(source)
-    out = empty(source, *block.shape)
-    x, tile, threads = array(out), tile_for(block.shape[1]), threads_for(len(block) * 16)
-    spans = np.stack([factor.rounds[:-1], factor.rounds[1:]], 1)
-    _substitute(threads, factor.lower, factor.order, spans, row_scale, block, x, tile)
-    _substitute(threads, factor.upper, factor.order, spans[::-1].copy(), factor.inverse_pivots, x, x, tile)
-    return out[:, : source.shape[1]]
+    nodes, edges = np.zeros(n, _NODE), np.empty(copies * (len(stencil.neighbours) // 2) + 1, _EDGE)
+    nodes["excess"] = array(excess)
+    used = _load_graph(stencil.arrays, array(weight), copies, edges)
+    scratch = np.empty(n, _NEIGHBOUR), np.empty(n + 8, np.int32), np.empty(n, _NEIGHBOUR)
+    pivots, starts, position = np.empty(n), np.zeros(n + 1, np.uint32), np.empty(n, np.int64)
+    columns, ratios = np.empty(0, np.uint32), np.empty(0, real)
+    waiting, degree, row = np.arange(n), np.empty(n, np.int64), 0
+    ties = np.random.default_rng(0).integers(_TIE_BREAKS, size=n)
+    while row < n:
+        used = _count_degrees(edges[:used], waiting, degree)
+        waiting = waiting[_by_small_key(np.minimum(degree[waiting] * _TIE_BREAKS + ties[waiting], 2**16 - 1))]
+        _relink(nodes, edges[:used], waiting)
+        columns, ratios = (with_room(values, int(starts[row]), 3 * copies * used + n) for values in (columns, ratios))
+        chosen, out = waiting[: int(_SWEEP * len(waiting)) + 16], (position, pivots, starts, columns, ratios)
+        used, reached = _eliminate(nodes, edges, used, chosen, row, copies, scratch, out)
+        waiting, row = np.sort(waiting[reached - row :]), reached
+    order = _by_small_key(nodes["level"])
+    upper = np.empty_like(starts), np.empty(starts[n], np.uint32), np.empty(starts[n], real)
+    _permute(position[order], (starts, columns, ratios), upper)
+    rounds = np.concatenate([[0], np.bincount(nodes["level"]).cumsum()])
+    return assemble(n, rounds, order.astype(np.uint32), pivots[position[order]], upper)

@@ -104,6 +104,28 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), generate
 
 
+@intrinsic
+def count_below(_: Any, keys: Any, count: Any, key: Any) -> Any:
+    """How many of the first `count` int32 keys, rounded up to a multiple of 8, are less than `key`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word, size = ir.IntType(32), values[1].type
+        vector, data = ir.VectorType(word, 8), context.make_array(keys)(context, builder, values[0]).data
+        limit = builder.shuffle_vector(*[builder.insert_element(vector(None), values[2], word(0))] * 2, vector(None))
+        found = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range_slice(builder, size(0), values[1], size(8)) as (start, _):
+            run = builder.load(builder.bitcast(builder.gep(data, [start]), vector.as_pointer()), align=4)
+            builder.store(
+                builder.add(builder.load(found), builder.zext(builder.icmp_signed("<", run, limit), vector)), found
+            )
+        add_up = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(word, [vector]), "llvm.vector.reduce.add.v8i32"
+        )
+        return builder.call(add_up, [builder.load(found)])
+
+    return types.uint32(keys, types.intp, types.int32), generate
+
+
 def _elementwise(operation: Any, *operands: Any) -> Any:
     lanes = next(operand for operand in operands if isinstance(operand, Lanes))
 

@@ -41,13 +41,15 @@ def _sort_by(keys: Array, order: Array, out: Array, cursor: Array) -> None:
 def _merge(listed: Array, directed: bool, work: Array, cursor: Array, pair_of: Array, facts: Array) -> int:
     """Leaves the pairs in `work[4:6]`, and each entry's share and repeats in `facts`."""
     low, high, order, spare = work[0], work[1], work[2], work[3]
-    count, loops = len(order), False
+    count, loops, is_sorted, last = len(order), False, True, 0
     for entry in range(count):
         i, j = listed[0, entry], listed[1, entry]
         low[entry], high[entry] = (i, j) if directed or i < j else (j, i)
-        order[entry] = entry
-    _sort_by(high, order, spare, cursor)
-    _sort_by(low, spare, order, cursor)
+        order[entry], key = entry, np.int64(low[entry]) << 32 | high[entry]
+        is_sorted, last = is_sorted & (key >= last), key
+    if not is_sorted:
+        _sort_by(high, order, spare, cursor)
+        _sort_by(low, spare, order, cursor)
     pairs = start = 0
     while start < count:
         i, j = low[order[start]], high[order[start]]

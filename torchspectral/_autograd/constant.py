@@ -1,0 +1,28 @@
+"""Results that have no derivative, but depend on weights that `torch.func` may have wrapped."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from .._graph import Topology
+from .primitive import Primitive
+
+
+def constant(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """Call a function that needs plain tensors, once for each sample of a `vmap`."""
+    return _Constant.apply(function, *(tensor.detach() for tensor in tensors))
+
+
+def label_components(topology: Topology, weight: Tensor) -> Tensor:
+    return constant(lambda w: topology.kernels.label_components(topology.ends, w, topology.num_nodes)[0], weight)
+
+
+class _Constant(Primitive):
+    @staticmethod
+    def forward(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        return function(*tensors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        ctx.mark_non_differentiable(output)

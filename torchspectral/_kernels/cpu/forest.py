@@ -1,0 +1,84 @@
+"""A spanning forest, and the energy of routing a current through it. Both are sequential, so they run on the host."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ..stencil import Stencil
+from .jit import Array, array, kernel
+from .lanes import Tile, fma, load, store, tile_for, times, zeros
+from .products import padded
+
+
+class Forest(NamedTuple):
+    """Trees lie one after another in `order`, in order of their first node, each parent before its children."""
+
+    order: Array
+    bounds: Array
+    """Tree t has the places `bounds[t]:bounds[t + 1]`."""
+    parent: Array
+    """For each place, that of its parent."""
+    resistance: Array
+    """For each place, that of the edge to its parent; 0 at a root."""
+    depth: int
+    """The most hops from a root to a node."""
+
+
+@kernel
+def _grow(stencil: tuple, weight: Array, floor: float, place: Array, forest: tuple) -> tuple[int, int]:
+    (starts, neighbours, edges), (order, bounds, parent, resistance) = stencil, forest
+    tail = trees = deepest = 0
+    for seed in range(len(order)):
+        if place[seed] >= 0:
+            continue
+        place[seed], order[tail], parent[tail], resistance[tail], bounds[trees] = tail, seed, tail, 0.0, tail
+        head, tail, trees = tail, tail + 1, trees + 1
+        depth, level_end = 0, tail
+        while head < tail < len(order):
+            if head == level_end:
+                depth, level_end = depth + 1, tail
+            for slot in range(np.uint64(starts[order[head]]), np.uint64(starts[order[head] + 1])):
+                other = neighbours[slot]
+                if place[other] < 0 and weight[edges[slot]] > floor:
+                    place[other], order[tail] = tail, other
+                    parent[tail], resistance[tail] = head, 1 / weight[edges[slot]]
+                    tail += 1
+            head += 1
+        deepest = max(deepest, depth + (tail > level_end))
+    bounds[trees] = tail
+    return trees, deepest
+
+
+def spanning_forest(stencil: Stencil, weight: Tensor, floor: float) -> Forest:
+    """Search breadth first along weights above `floor`."""
+    n = stencil.num_nodes
+    order, bounds, parent, resistance = (
+        np.empty(n, np.int64),
+        np.empty(n + 1, np.int64),
+        np.empty(n, np.uint32),
+        np.empty(n),
+    )
+    trees, depth = _grow(
+        stencil.arrays, array(weight), floor, np.full(n, -1, np.int32), (order, bounds, parent, resistance)
+    )
+    return Forest(order, bounds[: trees + 1], parent, resistance, depth)
+
+
+@kernel
+def _route(rows: Array, parent: Array, resistance: Array, currents: Array, energy: Array, tile: Tile) -> None:
+    for column in range(0, currents.shape[1], len(tile)):
+        spent = zeros(currents, tile)
+        for place in range(len(rows) - 1, -1, -1):
+            through, above = load(currents, rows[place], column, tile), rows[parent[place]]
+            spent = fma(times(resistance[place], through), through, spent)
+            store(currents, above, column, fma(1.0, through, load(currents, above, column, tile)))
+        store(energy, 0, column, spent)
+
+
+def routing_energy(forest: Forest, currents: Tensor) -> Array:
+    """For each column r, which sums to 0 on each tree, a bound on `rᵀ L⁺ r`. `currents` may be overwritten."""
+    block = padded(currents)
+    energy = np.empty_like(block[:1])
+    _route(forest.order, forest.parent, forest.resistance, block, energy, tile_for(block.shape[1]))
+    return energy[0, : currents.shape[1]].astype(float)

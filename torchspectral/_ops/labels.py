@@ -1,0 +1,100 @@
+"""Semi-supervised classification from a few labelled nodes."""
+
+from typing import Any, Literal, get_args
+
+import torch
+from torch import Tensor
+
+from .._graph import Graph, GraphLike, checks
+from .._graph.convert import graph_for_signal
+from .._graph.tracing import eager, value_range
+from .circuit import Circuit, solve_tolerance
+from .diffusion import ppr
+from .normalize import require_undirected, signal_dtype
+from .solve import extend
+
+Method = Literal["poisson", "harmonic", "consistency", "soft"]
+METHODS = get_args(Method)
+MAX_SCORES = 2**31
+
+
+def label_values(g: Graph, labels: Any, num_classes: int | None, known: Any = None) -> tuple[Tensor, Tensor]:
+    """`(n, classes)` in float64 with zero rows at unknown nodes, and the mask of the known ones."""
+    labels = checks.tensor("labels", labels)
+    rows, mask = g._rows("labels", labels), None if known is None else g._mask("known", known)
+    if labels.dim() == len(g._node_shape) + 1 and (labels.is_floating_point() or rows.shape[1] > 1):
+        if num_classes not in (None, rows.shape[1]):
+            raise ValueError(f"labels has {rows.shape[1]} columns, but num_classes is {num_classes}")
+        rows = rows if mask is None else rows.where(mask[:, None], 0)
+        checks.in_range("labels", rows)
+        return rows.double(), (rows != 0).any(1) if mask is None else mask
+    if labels.is_floating_point():
+        raise TypeError(
+            f"labels must be integers, or have shape (n, classes); got {labels.dtype} {tuple(labels.shape)}"
+        )
+    classes = g._column("labels", labels).long()
+    classes = classes if mask is None else classes.where(mask, -1)
+    if num_classes is None and (num_classes := int(value_range(classes)[1]) + 1 if len(classes) else 0) < 1:
+        raise ValueError("labels has no labelled node; label some, or pass num_classes")
+    checks.in_range("labels", classes, -1, (num_classes := checks.integer("num_classes", num_classes)) - 1)
+    if num_classes * g.num_nodes > MAX_SCORES:
+        raise ValueError(
+            f"labels implies {num_classes} classes, over the limit of {MAX_SCORES} scores; number them from 0"
+        )
+    return (classes[:, None] == torch.arange(num_classes, device=g.device)).double(), classes >= 0
+
+
+@eager
+def propagate_labels(
+    g: GraphLike,
+    labels: Any,
+    method: Method = "poisson",
+    *,
+    num_classes: int | None = None,
+    known: Any = None,
+    teleport: checks.Scalar = 0.15,
+    fidelity: checks.Scalar = 1,
+    tol: float | None = None,
+) -> Tensor:
+    """`(n, classes)` scores, whose largest in a row is the predicted class. A component with no label scores 0.
+
+    Args:
+        labels: a class for each node, −1 meaning unknown; or values Y of shape `(n, classes)`, a zero row
+            meaning unknown.
+        method: `"poisson"` solves `L u = Y − mean label` at labelled nodes, and works with one label a class;
+            `"harmonic"` fixes the labels; `"consistency"` is `ppr(g, Y, teleport)`; `"soft"` solves
+            `(L + fidelity S) u = fidelity Y`, with S the mask of labelled nodes.
+        known: a boolean mask of the labels to use, such as a training mask.
+
+    Differentiable in Y, the weights, `teleport` and `fidelity`.
+
+    >>> ts.propagate_labels(ts.graphs.path(4), torch.tensor([0, -1, -1, 1])).argmax(1)
+    tensor([0, 0, 1, 1])
+    """
+    checks.one_of("method", method, METHODS)
+    g = require_undirected(graph_for_signal(g, labels))
+    (values, known), dtype = (
+        label_values(g, labels, num_classes, known),
+        signal_dtype(g, checks.tensor("labels", labels)),
+    )
+    if method == "consistency":
+        return ppr(g, g._per_node(values.to(dtype)), teleport, tol=tol)
+    tol = solve_tolerance(tol, dtype)
+    if method == "soft":
+        fidelity = checks.scalar("fidelity", fidelity, g.device, 0, strict=True)
+        scores = Circuit(g, tol, fidelity * known).solve(fidelity * values)
+    else:
+        scores = extend(g, values, known, tol) if method == "harmonic" else _poisson(Circuit(g, tol), values, known)
+    return g._per_node(scores.to(dtype))
+
+
+def _poisson(circuit: Circuit, values: Tensor, known: Tensor) -> Tensor:
+    labelled, degree = known.double()[:, None], circuit.degree[:, None]
+    count = circuit.totals(labelled)
+    mean = circuit.totals(values) / count.clamp_min(1)
+    u, volume = circuit.solve(torch.addcmul(values, labelled, mean, value=-1)), circuit.totals(degree)
+    u = u - circuit.totals(degree / volume.where(volume > 0, 1) * u)
+    # Where all labels agree there is no source, and the component takes their mean.
+    classes = values.argmax(1, keepdim=True) * labelled
+    agree = circuit.totals(labelled * (classes - circuit.totals(classes) / count.clamp_min(1)).abs()) == 0
+    return torch.addcmul(u, agree.double(), mean)

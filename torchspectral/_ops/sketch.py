@@ -1,0 +1,83 @@
+"""Random projections whose squared distances estimate effective resistances."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .._autograd.apply import edge_form
+from .._autograd.signs import random_currents
+from .._autograd.solve import linear_solve
+from .._graph import Graph, GraphLike, Topology, as_graph, checks
+from .._graph.tracing import eager, is_tracked, untracked
+from .blocks import in_blocks
+from .circuit import Circuit, solve_tolerance
+from .randomness import random_bytes, seeded
+
+MAX_SKETCH_ENTRIES = 2**31
+_FAINT = 1 / 32
+_FAILURE = 0.01
+
+
+def sketch_tolerance(g: Graph, tol: float | None) -> float:
+    """Every mode of a sketch holds `1 / n` of its energy, and none may be lost."""
+    loose = min(1e-3, 0.01 / math.sqrt(g.num_nodes + 1))
+    return solve_tolerance(loose if tol is None and g.dtype != torch.float64 else tol, g.dtype)
+
+
+def dimension_for(eps: float, pairs: int) -> int:
+    """Chernoff's bound for the chi-squared tail, which signs obey too, summed over the pairs."""
+    return math.ceil(2 * math.log(2 * max(pairs, 1) / _FAILURE) / (eps - math.log1p(eps)))
+
+
+class Sketch:
+    """Columns of `L⁺ Bᵀ W^½ Q` for random signs Q. Their covariance is `L⁺`.
+
+    The root makes the derivative in a faint weight mostly noise, and infinite at 0. There the root is held fixed and
+    the weight counts half in L, which changes the covariance by the same amount.
+    """
+
+    def __init__(self, circuit: Circuit, dim: int, generator: torch.Generator | None) -> None:
+        self.circuit, self.dim, topology, weight = circuit, dim, circuit.topology, circuit.weight
+        if dim * max(topology.num_pairs // 64, 1) > MAX_SKETCH_ENTRIES:
+            raise ValueError(f"a sketch of dimension {dim} is too large for this graph; lower dim, or raise eps")
+        self.codes = random_bytes(seeded(generator), weight.device, topology.num_pairs, -(-dim // 8))
+        self.weight, self.roots = weight, weight.detach().sqrt()
+        if is_tracked(weight):
+            tails, heads = topology.long_ends
+            faint = weight <= _FAINT * torch.minimum(circuit.degree[tails], circuit.degree[heads])
+            self.weight = torch.where(faint, (weight + weight.detach()) / 2, weight)
+            self.roots = torch.where(faint, self.roots, weight.where(~faint, 1).sqrt())
+
+    def columns(self, first: int, count: int, weight: Tensor) -> Tensor:
+        with untracked():
+            codes = self.codes[:, first // 8 : -(-(first + count) // 8)].contiguous()
+        load = random_currents(self.circuit.topology, codes, self.roots)[:, :count]
+        return linear_solve(self.circuit.system, weight, self.circuit.shift, load)
+
+    def squared_distances(self, pairs: Topology) -> Tensor:
+        def block(first: int, count: int, weight: Tensor) -> Tensor:
+            z = self.columns(first, count, weight)
+            return edge_form(pairs, z, z)
+
+        return torch.as_tensor(sum(in_blocks(block, self.dim, pairs.num_nodes, self.weight))) / self.dim
+
+
+@eager
+def resistance_embedding(
+    g: GraphLike, dim: int, *, generator: torch.Generator | None = None, tol: float | None = None
+) -> Tensor:
+    """`(n, dim)`: within a component, squared distances are unbiased estimates of the resistances.
+
+    Their relative standard deviation is at most `√(2 / dim)`. Each component is centred on 0. Differentiable in the
+    weights, zero ones included; when learning, pass a `generator` so that every call draws new probes.
+
+    >>> z = ts.resistance_embedding(ts.graphs.path(3), 8)
+    >>> (z[0] - z[1]).square().sum()
+    tensor(1.0000)
+    """
+    g, dim = as_graph(g), checks.integer("dim", dim)
+    if dim * g.num_nodes > MAX_SKETCH_ENTRIES:
+        raise ValueError(f"dim = {dim} on {g.num_nodes} nodes is over the limit of {MAX_SKETCH_ENTRIES} entries")
+    sketch = Sketch(Circuit(g, sketch_tolerance(g, tol)), dim, generator)
+    return g._per_node((sketch.columns(0, dim, sketch.weight) * dim**-0.5).to(g.dtype))

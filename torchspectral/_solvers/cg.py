@@ -1,0 +1,102 @@
+"""Preconditioned conjugate gradients on blocks of columns, each with its own step lengths."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .errors import ConvergenceError
+from .iterated import TINY, IteratedMatrix
+
+_BLOCK = {"cpu": 16}
+_DEVICE_BLOCK = 256
+_FLOAT32_GAIN = 1e-6
+"""By how much the energy may fall in float32 before the residual is formed again in float64."""
+_BOUND_SLACK = 1e3
+"""A forest overstates the energy of a scattered residual by more than this, and that of a bottleneck not at all."""
+_SUBTRACT = np.array([[-1.0, 0.0, 1.0]])
+
+
+def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Tensor:
+    """Solve for float64 loads that sum to 0 on each component. Rows of small components come back as 0.
+
+    A column is done when its residual and its estimated energy-norm error are both within `tol`, relatively.
+    """
+    solution, width = matrix.empty(load.shape[1], load.dtype), _BLOCK.get(load.device.type, _DEVICE_BLOCK)
+    for part, out in zip(load.split(width, 1), solution.split(width, 1), strict=True):
+        part = matrix.enter(part)
+        # Each component gets the same say in the norms, and float32 cannot overflow.
+        sizes = matrix.groups.max(part.abs()).clamp_min_(TINY)
+        scale = matrix.groups.spread(matrix.is_large[:, None] / sizes)
+        run = _Run(matrix, torch.mul(part, scale, out=matrix.empty(part.shape[1], load.dtype)), tol)
+        while (reached := run.iterate()) > tol:
+            if not matrix.try_harder():
+                raise ConvergenceError(
+                    f"conjugate gradients stalled at a relative error of {reached:.1e}; "
+                    "raise tol, or narrow the range of the weights"
+                )
+        matrix.leave(run.solution.mul_(matrix.groups.spread(sizes / matrix.unit)), out)
+    return solution
+
+
+class _Run:
+    """One block on its way. The solution and the residual are float64, whatever the precision of the steps."""
+
+    def __init__(self, matrix: IteratedMatrix, residual: Tensor, tol: float) -> None:
+        self.matrix, self.residual, self.goal = matrix, residual, (0.9 * tol) ** 2
+        self.solution = matrix.empty(residual.shape[1], residual.dtype).zero_()
+        self.squared_load = matrix.dots(residual, residual) + TINY
+        self.total_energy = np.full(residual.shape[1], TINY)
+
+    def _commit(self, x: Tensor, r: Tensor) -> None:
+        """Move x into the solution, and renew r from the float64 residual."""
+        wide = self.matrix.empty(x.shape[1], torch.float64).copy_(x)
+        self.solution += wide
+        r.copy_(self.matrix.balance(self.matrix.product(wide, self.residual, _SUBTRACT)))
+        x.zero_()
+
+    def _hidden_error(self, r: Tensor, squared: np.ndarray, z: Tensor, x: Tensor) -> np.ndarray:
+        """The squared relative error that `rᵀz` can miss."""
+        matrix = self.matrix
+        if matrix.is_stiff:
+            # What hangs on weak edges has next to no energy, so each entry's estimated error counts too.
+            wrong, sizes = matrix.groups.max(z.abs()), matrix.groups.max((self.solution + x).abs_())
+            return (wrong / sizes.clamp_min(TINY)).amax(0).square().numpy(force=True)
+        # A factor sees a bottleneck, and the diagonal does not.
+        return 0 * squared if matrix.copies else matrix.energy_bound(r, squared) / (_BOUND_SLACK * self.total_energy)
+
+    @np.errstate(all="ignore")
+    def iterate(self) -> float:
+        """Step until the goal or the matrix's step limit is reached. Returns the error left."""
+        matrix, width = self.matrix, self.residual.shape[1]
+        x, r, direction, image = (matrix.empty(width, matrix.dtype) for _ in range(4))
+        still, margin = np.zeros(width), np.ones(width)
+        renewed = energy = matrix.descend(r.copy_(self.residual), direction.zero_(), still)[1]
+        x.zero_()
+        for _ in range(matrix.steps):
+            curvature = matrix.dots(direction, matrix.product(direction, image))
+            running = (curvature > 0) & (energy > 1e-60 * self.total_energy)
+            step, previous = np.where(running, energy / curvature, 0), energy
+            self.total_energy += step * previous
+            squared, energy = matrix.descend(r, image, step)
+            error = np.where(running, abs(energy) / self.total_energy, 0)
+            # Across widely spread weights the residual stops at its rounding, long after the error is negligible.
+            worst = np.maximum(np.minimum(squared / self.squared_load, 1e8 * error), error * margin).max()
+            if worst <= self.goal:
+                margin = np.fmax(self._hidden_error(r, squared, image, x) / error, 1).clip(max=1e60)
+                worst = (error * margin).max()
+            is_spent = r.dtype != torch.float64 and (energy < _FLOAT32_GAIN * renewed).any()
+            if is_spent and (_FLOAT32_GAIN * renewed > 100 * self.goal * self.total_energy).any() | (
+                worst > 30 * self.goal
+            ):
+                self._commit(x.addcmul_(direction, x.new_tensor(step)), r)
+                renewed = energy = matrix.descend(r, image, still)[1]
+                # After a jump the old direction is of no use.
+                step, running, worst = still, running & (energy < previous), max(worst, 2 * self.goal)
+            matrix.kernels.redirect(x, direction, image, step, np.where(running, energy / previous, 0))
+            if not worst > self.goal:
+                self.solution += x
+                return math.sqrt(worst)
+        self._commit(x, r)
+        return max(math.sqrt(worst), math.sqrt(self.goal) / 0.8)
