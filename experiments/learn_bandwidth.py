@@ -50,12 +50,14 @@ def by_grid(seed: int) -> Outcome:
 
 def by_gradient(seed: int) -> Outcome:
     task, kernel = Task(seed), ts.nn.KernelGraph(NEIGHBOURS, bandwidth=30.0, learnable=True).double()
-    optimizer = torch.optim.Rprop(kernel.parameters(), lr=0.4)
+    optimizer, visited = torch.optim.Rprop(kernel.parameters(), lr=0.4, step_sizes=(1e-3, 0.4)), []
     for _ in range(20):
         optimizer.zero_grad()
-        task.evaluate(kernel(task.points))[0].backward()
+        loss, accuracy = task.evaluate(kernel(task.points))
+        visited.append(Outcome(kernel.bandwidth.item(), loss.item(), accuracy, 20))
+        loss.backward()
         optimizer.step()
-    return task.outcome(kernel.bandwidth.item())
+    return min(visited, key=lambda outcome: outcome.loss)
 
 
 def main() -> None:

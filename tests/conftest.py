@@ -23,9 +23,9 @@ def iterative(monkeypatch):
     monkeypatch.setattr(eigen, "DENSE_NODES", 0)
 
 
-@pytest.fixture(params=["elimination", "diagonal", "factor"])
+@pytest.fixture(params=["elimination", "diagonal", "coarse", "factor"])
 def solver(request, monkeypatch):
-    """Runs the test with each method of solving, wherever that can be forced."""
+    """Runs the test with each method of solving. Widely spread weights always take the factor."""
     if request.param != "elimination":
         monkeypatch.setattr(linear, "DENSE_NODES", 3)
-        monkeypatch.setattr(iterated, "_FACTOR_COST", 10**4 if request.param == "diagonal" else -(10**4))
+        monkeypatch.setattr(iterated, "choose_method", lambda *_: (request.param, 100))

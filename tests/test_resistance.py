@@ -102,6 +102,24 @@ def test_twelve_decades_on_a_mesh(seed):
         assert_close(ts.resistance(g.to(dtype), pairs) / ts.resistance_matrix(g)[*pairs], torch.ones(30), tol)
 
 
+def test_a_barely_attached_node_changes_nothing_else(route):
+    g = oracle.learnable(oracle.zoo("square grid"))
+    edges = torch.cat([g.edge_index, torch.tensor([[3], [25]])], 1)
+    with_outlier = ts.Graph(edges, torch.cat([g.weight, torch.tensor([1e-90], dtype=torch.float64)]))
+    assert_same_with_gradient(ts.resistance(with_outlier)[:-1], ts.resistance(g), g.weight)
+    assert_close(ts.leverage_scores(with_outlier, dim=64).sum(), 25, 0.1)
+
+
+def test_a_barely_attached_cluster_is_exact_or_refused():
+    g = ts.graphs.dumbbell(5)
+    g = g.with_weight(
+        torch.where(g.edge_index[0] // 5 == g.edge_index[1] // 5, 1.0, torch.tensor(1e-60, dtype=torch.float64))
+    )
+    assert_close(ts.leverage_scores(g).sum(), 9)
+    with pytest.raises(ValueError, match="set such weights to 0"):
+        ts.resistance_embedding(g, 4)
+
+
 def test_batches_in_any_node_order(route):
     parts = [oracle.zoo(name) for name in ("path", "one node", "disconnected", "clique")]
     whole = oracle.union(*parts, batch=True)

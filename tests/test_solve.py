@@ -9,6 +9,7 @@ import torch
 from oracle import assert_close
 
 import torchspectral as ts
+from torchspectral._kernels import cpu
 from torchspectral._solvers import iterated, linear
 
 METHODS = ["poisson", "harmonic", "consistency", "soft"]
@@ -47,7 +48,7 @@ def test_solve_values_and_gradients(backend, solver, name, shifted):
 
 
 @pytest.mark.parametrize("columns", [1, 5, 40])
-@pytest.mark.parametrize("build", [lambda: ts.graphs.grid(70, 70), lambda: ts.graphs.heavy_tailed(5000)])
+@pytest.mark.parametrize("build", [lambda: ts.graphs.grid(150, 150), lambda: ts.graphs.heavy_tailed(5000)])
 def test_tol_bounds_the_residual(build, columns):
     g, b = oracle.weighted(build()), torch.randn(build().num_nodes, columns, dtype=torch.float64)
     b -= b.mean(0)
@@ -78,9 +79,10 @@ def test_extreme_shifts(solver, shift):
     assert_close(ts.solve(g, b, shift=shift) / expected.abs().max(), expected / expected.abs().max())
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_harmonic_over_twelve_decades_against_exact_fractions(solver, seed):
-    g = oracle.spread(ts.graphs.grid(5, 6), 12, seed)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("decades", [12, 100])
+def test_harmonic_against_exact_fractions(solver, decades, seed):
+    g = oracle.spread(ts.graphs.grid(5, 6), decades, seed)
     rows = [[Fraction(-w) for w in row] + [Fraction(0)] for row in oracle.adjacency(g).tolist()]
     for i, row in enumerate(rows):
         row[i] = -sum(row)
@@ -109,8 +111,8 @@ def test_each_graph_of_a_batch_is_solved_to_its_own_scale():
 
 
 def test_one_factor_serves_forward_and_backward(monkeypatch):
-    made, factorize = [], iterated.cpu.factorize
-    monkeypatch.setattr(iterated.cpu, "factorize", lambda *args: made.append(1) or factorize(*args))
+    made, factorize = [], cpu.factorize
+    monkeypatch.setattr(cpu, "factorize", lambda *args: made.append(1) or factorize(*args))
     g = oracle.learnable(oracle.weighted(ts.graphs.grid(60, 60)))
     ts.solve(g, torch.randn(3600, 40)).square().sum().backward()
     assert len(made) == 1
@@ -118,6 +120,7 @@ def test_one_factor_serves_forward_and_backward(monkeypatch):
 
 def test_a_stall_raises(monkeypatch):
     monkeypatch.setattr(linear, "DENSE_NODES", 0)
+    monkeypatch.setattr(linear, "MAX_ELIMINATED_NODES", 0)
     monkeypatch.setattr(iterated, "_FACTORED_STEPS", 1)
     with pytest.raises(ts.ConvergenceError, match="stalled at"):
         ts.solve(oracle.spread(ts.graphs.grid(12, 12, 12), 12), torch.randn(1728, dtype=torch.float64))

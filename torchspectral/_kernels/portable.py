@@ -87,21 +87,34 @@ def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
     x.sub_(sums.to(x.dtype)[labels])
 
 
-def descend(residual: Tensor, image: Tensor, step: np.ndarray, scaling: Tensor) -> np.ndarray:
+def descend(
+    residual: Tensor, image: Tensor, step: np.ndarray, scaling: Tensor, labels: Tensor, count: int
+) -> tuple[np.ndarray, np.ndarray, Tensor]:
     """In place, `residual −= step image` and then `image = scaling residual`; `step` is per column, `scaling` per row.
 
-    Returns `(2, columns)` in float64: the dot products of the new residual with itself and with the new image.
+    Returns the new residual's dot products with itself and with the new image, and its sum over the rows of each of
+    `count` int32 labels. `labels` may be empty.
     """
     torch.mul(residual.addcmul_(image, image.new_tensor(step), value=-1), scaling[:, None], out=image)
-    return torch.stack([(residual * other).sum(0, dtype=torch.float64) for other in (residual, image)]).numpy(
+    dots = torch.stack([(residual * other).sum(0, dtype=torch.float64) for other in (residual, image)]).numpy(
         force=True
     )
+    return dots[0], dots[1], image.new_zeros(count, len(step)).index_add_(0, labels.long(), residual[: len(labels)])
 
 
-def redirect(solution: Tensor, direction: Tensor, update: Tensor, step: np.ndarray, carry: np.ndarray) -> None:
-    """In place, `solution += step direction` and then `direction = update + carry direction`."""
+def redirect(
+    solution: Tensor,
+    direction: Tensor,
+    update: Tensor,
+    step: np.ndarray,
+    carry: np.ndarray,
+    labels: Tensor,
+    coarse: Tensor,
+) -> None:
+    """In place, `solution += step direction` and then `direction = update + coarse[labels] + carry direction`."""
     solution.addcmul_(direction, update.new_tensor(step))
     torch.addcmul(update, direction, update.new_tensor(carry), out=direction)
+    direction[: len(labels)] += coarse.index_select(0, labels)
 
 
 def _signs(codes: Tensor) -> Tensor:

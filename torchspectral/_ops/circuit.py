@@ -1,16 +1,16 @@
 """A graph as an electrical network: what solves, resistances and label propagation share."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
-from .._autograd.constant import label_components
+from .._autograd.constant import constant, label_components
 from .._autograd.solve import inverse_form, linear_solve
 from .._graph import Graph, Members, checks
 from .._graph.tracing import is_tracked, value_range
-from .._solvers.linear import SymmetricSystem
+from .._solvers.linear import SymmetricSystem, refuse_loose_clusters
 from .blocks import in_blocks
 from .normalize import require_undirected, with_loops
 
@@ -26,11 +26,13 @@ class Circuit:
     derivative. The anchors are the nodes with a shift, unless they are given.
     """
 
-    def __init__(self, g: Graph, tol: float, shift: Tensor | None = None, anchors: Tensor | None = None) -> None:
+    def __init__(
+        self, g: Graph, tol: float, shift: Tensor | None = None, anchors: Tensor | None = None, by_degree: bool = False
+    ) -> None:
         self.graph, self.topology = require_undirected(g), g._topology
         self.weight, self._loops = g._merged_weight()
         self.shift = self.weight.new_zeros(g.num_nodes) if shift is None else shift
-        self.system = SymmetricSystem(self.topology, tol)
+        self.system = SymmetricSystem(self.topology, tol, by_degree)
         self._has_absent = bool(len(self.weight)) and value_range(self.weight)[0] == 0
         if self._has_absent and is_tracked(self.weight):
             held = self.totals(self.shift.detach() if anchors is None else anchors.double()) > 0
@@ -54,6 +56,11 @@ class Circuit:
         if not self._has_absent:
             return self.topology.pieces.spread(self.topology.pieces.sum(x)).expand_as(x)
         return x.new_zeros(x.shape).index_add(0, self.labels, x)[self.labels]
+
+    def require_attachment(self) -> "Circuit":
+        """Call before solving for currents that stay inside clusters."""
+        constant(partial(refuse_loose_clusters, self.topology), self.weight)
+        return self
 
     def solve(self, right: Tensor) -> Tensor:
         return linear_solve(self.system, self.weight, self.shift, right)

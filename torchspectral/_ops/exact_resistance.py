@@ -39,7 +39,7 @@ def with_derivative(circuit: Circuit, groups: Members, values: Tensor, tails: Te
 
     The values themselves come from elimination, since that difference cancels where weights are widely spread.
     """
-    circuit.system.exact = True
+    circuit.require_attachment().system.exact = True
     inverse = circuit.solve(unit_loads(groups, 0, groups.largest))
     own = inverse.gather(1, groups.rank[:, None])[:, 0]
     across = inverse.flatten().index_select(0, tails * groups.largest + groups.rank[heads])
@@ -75,4 +75,4 @@ def exact_resistances(circuit: Circuit, pairs: Topology) -> Tensor:
             loads[heads[chosen], column] -= 1
             return loads
 
-    return circuit.energies(pieces, asked.largest, dipoles)[asked.of_node, asked.rank]
+    return circuit.require_attachment().energies(pieces, asked.largest, dipoles)[asked.of_node, asked.rank]

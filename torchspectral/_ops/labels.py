@@ -84,7 +84,11 @@ def propagate_labels(
         fidelity = checks.scalar("fidelity", fidelity, g.device, 0, strict=True)
         scores = Circuit(g, tol, fidelity * known).solve(fidelity * values)
     else:
-        scores = extend(g, values, known, tol) if method == "harmonic" else _poisson(Circuit(g, tol), values, known)
+        scores = (
+            extend(g, values, known, tol)
+            if method == "harmonic"
+            else _poisson(Circuit(g, tol, by_degree=True), values, known)
+        )
     return g._per_node(scores.to(dtype))
 
 

@@ -44,10 +44,10 @@ def _resistances(
         dim = dimension_for(float(checks.scalar("eps", eps, g.device, 0, 1, strict=True)), asked.num_pairs)
         dim = dim if dim < min(asked.num_pairs, g._topology.pieces.largest) else None
     if dim is None:
-        circuit = Circuit(g, solve_tolerance(tol, g.dtype))
+        circuit = Circuit(g, solve_tolerance(tol, g.dtype), by_degree=True)
         distinct = exact_resistances(circuit, asked)
     else:
-        circuit = Circuit(g, sketch_tolerance(g, tol))
+        circuit = Circuit(g, sketch_tolerance(g, tol), by_degree=True)
         distinct = Sketch(circuit, checks.integer("dim", dim), generator).squared_distances(asked)
     joined = circuit.joins(*listed)
     values = torch.nn.functional.pad(distinct, (0, asked.has_loops * g.num_nodes)).index_select(0, asked.pair_of)
@@ -137,7 +137,7 @@ def resistance_matrix(g: GraphLike) -> Tensor:
             f"{members.count} × {size} × {size} resistances are over the limit of {MAX_TABLE_ENTRIES}; use "
             "resistance for chosen pairs, or resistance_embedding"
         )
-    circuit = Circuit(g, solve_tolerance(None, g.dtype))
+    circuit = Circuit(g, solve_tolerance(None, g.dtype), by_degree=True)
     with untracked():
         row_starts = (members.of_node * size + members.rank) * size
     table = partial(resistance_table, g._topology, members, row_starts, members.count * size**2, g.dtype)

@@ -38,7 +38,7 @@ class Sketch:
     """
 
     def __init__(self, circuit: Circuit, dim: int, generator: torch.Generator | None) -> None:
-        self.circuit, self.dim, topology, weight = circuit, dim, circuit.topology, circuit.weight
+        self.circuit, self.dim, topology, weight = circuit.require_attachment(), dim, circuit.topology, circuit.weight
         if dim * max(topology.num_pairs // 64, 1) > MAX_SKETCH_ENTRIES:
             raise ValueError(f"a sketch of dimension {dim} is too large for this graph; lower dim, or raise eps")
         self.codes = random_bytes(seeded(generator), weight.device, topology.num_pairs, -(-dim // 8))

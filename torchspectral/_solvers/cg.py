@@ -15,6 +15,8 @@ _FLOAT32_GAIN = 1e-6
 """By how much the energy may fall in float32 before the residual is formed again in float64."""
 _BOUND_SLACK = 1e3
 """A forest overstates the energy of a scattered residual by more than this, and that of a bottleneck not at all."""
+_VERIFIED = 1e-4
+"""A fresh residual has rounding of its own, so it can only expose errors far above `tol`."""
 _SUBTRACT = np.array([[-1.0, 0.0, 1.0]])
 
 
@@ -29,8 +31,10 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
         # Each component gets the same say in the norms, and float32 cannot overflow.
         sizes = matrix.groups.max(part.abs()).clamp_min_(TINY)
         scale = matrix.groups.spread(matrix.is_large[:, None] / sizes)
+        if not sizes.isfinite().all():  # An overflowed gradient passes through, as a loss scaler expects.
+            return solution.fill_(math.nan)
         run = _Run(matrix, torch.mul(part, scale, out=matrix.empty(part.shape[1], load.dtype)), tol)
-        while (reached := run.iterate()) > tol:
+        while not (reached := run.iterate()) <= tol:
             if not matrix.try_harder():
                 raise ConvergenceError(
                     f"conjugate gradients stalled at a relative error of {reached:.1e}; "
@@ -46,6 +50,7 @@ class _Run:
     def __init__(self, matrix: IteratedMatrix, residual: Tensor, tol: float) -> None:
         self.matrix, self.residual, self.goal = matrix, residual, (0.9 * tol) ** 2
         self.solution = matrix.empty(residual.shape[1], residual.dtype).zero_()
+        self.load = residual.clone() if matrix.is_stiff else None
         self.squared_load = matrix.dots(residual, residual) + TINY
         self.total_energy = np.full(residual.shape[1], TINY)
 
@@ -56,15 +61,29 @@ class _Run:
         r.copy_(self.matrix.balance(self.matrix.product(wide, self.residual, _SUBTRACT)))
         x.zero_()
 
+    def _entry_error(self, z: Tensor, x: Tensor) -> np.ndarray:
+        wrong, sizes = self.matrix.groups.max(z.abs()), self.matrix.groups.max(x.abs())
+        return (wrong / sizes.clamp_min(TINY)).amax(0).numpy(force=True)
+
+    def _verified(self, error: float, z: Tensor) -> float:
+        """Weak edges amplify the rounding that the residual has gathered, so there it is formed anew and judged."""
+        if self.load is None:
+            return error
+        self.matrix.product(self.solution, self.residual.copy_(self.load), _SUBTRACT)
+        self.matrix.descend(self.residual, z.zero_(), np.zeros(z.shape[1]))
+        found = float(self._entry_error(z, self.solution).max())
+        return error if found <= max(30 * math.sqrt(self.goal), _VERIFIED) else found
+
     def _hidden_error(self, r: Tensor, squared: np.ndarray, z: Tensor, x: Tensor) -> np.ndarray:
         """The squared relative error that `rᵀz` can miss."""
         matrix = self.matrix
         if matrix.is_stiff:
             # What hangs on weak edges has next to no energy, so each entry's estimated error counts too.
-            wrong, sizes = matrix.groups.max(z.abs()), matrix.groups.max((self.solution + x).abs_())
-            return (wrong / sizes.clamp_min(TINY)).amax(0).square().numpy(force=True)
+            return self._entry_error(z, self.solution + x) ** 2
         # A factor sees a bottleneck, and the diagonal does not.
-        return 0 * squared if matrix.copies else matrix.energy_bound(r, squared) / (_BOUND_SLACK * self.total_energy)
+        if matrix.method == "factor":
+            return np.zeros_like(squared)
+        return matrix.energy_bound(r, squared) / (_BOUND_SLACK * self.total_energy)
 
     @np.errstate(all="ignore")
     def iterate(self) -> float:
@@ -72,14 +91,15 @@ class _Run:
         matrix, width = self.matrix, self.residual.shape[1]
         x, r, direction, image = (matrix.empty(width, matrix.dtype) for _ in range(4))
         still, margin = np.zeros(width), np.ones(width)
-        renewed = energy = matrix.descend(r.copy_(self.residual), direction.zero_(), still)[1]
-        x.zero_()
+        _, energy, coarse = matrix.descend(r.copy_(self.residual), image.zero_(), still)
+        matrix.kernels.redirect(x.zero_(), direction.zero_(), image, still, still, matrix.labels, coarse)
+        renewed = energy
         for _ in range(matrix.steps):
             curvature = matrix.dots(direction, matrix.product(direction, image))
             running = (curvature > 0) & (energy > 1e-60 * self.total_energy)
             step, previous = np.where(running, energy / curvature, 0), energy
             self.total_energy += step * previous
-            squared, energy = matrix.descend(r, image, step)
+            squared, energy, coarse = matrix.descend(r, image, step)
             error = np.where(running, abs(energy) / self.total_energy, 0)
             # Across widely spread weights the residual stops at its rounding, long after the error is negligible.
             worst = np.maximum(np.minimum(squared / self.squared_load, 1e8 * error), error * margin).max()
@@ -91,12 +111,14 @@ class _Run:
                 worst > 30 * self.goal
             ):
                 self._commit(x.addcmul_(direction, x.new_tensor(step)), r)
-                renewed = energy = matrix.descend(r, image, still)[1]
+                _, energy, coarse = matrix.descend(r, image, still)
                 # After a jump the old direction is of no use.
-                step, running, worst = still, running & (energy < previous), max(worst, 2 * self.goal)
-            matrix.kernels.redirect(x, direction, image, step, np.where(running, energy / previous, 0))
+                running &= energy < previous
+                renewed, step, worst = energy, still, max(worst, 2 * self.goal)
+            carry = np.where(running, energy / previous, 0)
+            matrix.kernels.redirect(x, direction, image, step, carry, matrix.labels, coarse)
             if not worst > self.goal:
                 self.solution += x
-                return math.sqrt(worst)
+                return self._verified(math.sqrt(worst), image)
         self._commit(x, r)
         return max(math.sqrt(worst), math.sqrt(self.goal) / 0.8)

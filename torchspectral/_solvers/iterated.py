@@ -1,7 +1,7 @@
 """The large components of a network, as the matrix and preconditioner that conjugate gradients work with."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -9,14 +9,30 @@ from torch import Tensor
 
 from .._graph import Members
 from .._kernels import cpu
+from .coarse import CoarseLevel, HostFactor
 from .network import Network
 from .operator import PRODUCT
 
+Method = Literal["diagonal", "coarse", "factor"]
 TINY = 1e-300
-# In Jacobi steps on one column: making a factor, and gaining a digit with it. Off the CPU both mean trips to the host.
-_FACTOR_COST, _DIGIT_COST, _HOST_PENALTY = 300, 14, 50
-_FACTORED_STEPS, _MAX_COPIES = 300, 8
-_FLOAT32_DEPTH = 3000
+_MAX_COPIES, _FACTORED_STEPS, _FLOAT32_DEPTH = 8, 120, 3000
+_STEPS_PER_DIGIT = 25
+"""Beyond it, the next method is quicker. Off the CPU those mean trips to the host, so the limit is higher."""
+_DEVICE_PATIENCE = 50
+
+
+def choose_method(network: Network, digits: float, effort: float) -> tuple[Method, float]:
+    """The quickest preconditioner, and the steps it should take. `effort` is a step's cost over that of one column."""
+    topology, depth = network.topology, network.strong_forest.depth
+    pull = float(network.shift.sum() / network.weight.sum()) if network.is_grounded else 0.0
+    plain = digits * min(0.6 * depth + 1, 2 * math.sqrt(1 + 1 / (pull + TINY)))
+    patience = 1 if network.weight.is_cpu else _DEVICE_PATIENCE
+    if plain < patience * (11 * digits + 30 / effort):
+        return "diagonal", plain
+    # Small graphs and those close to a tree factor in no time. On the rest a factor pays only over many columns.
+    if topology.num_pairs < 1.3 * topology.num_nodes or topology.num_nodes * 6 < 50_000 * effort**0.5:
+        return "factor", 3 * digits
+    return "coarse", 8 * digits
 
 
 class _Arrays(NamedTuple):
@@ -27,13 +43,19 @@ class _Arrays(NamedTuple):
     ones: Tensor
 
 
+class Descent(NamedTuple):
+    """For a residual r and the preconditioned z: `rᵀr`, `rᵀz`, and the part of z that is constant on aggregates."""
+
+    squared: np.ndarray
+    energy: np.ndarray
+    coarse: Tensor
+
+
 class IteratedMatrix:
     """`(L + diag(shift)) / unit`, with rows renumbered where that pays: `enter` and `leave` translate.
 
-    It is preconditioned by its diagonal while that promises to be cheaper than an approximate Cholesky factor.
-
     Attributes:
-        copies: how close the factor is; 0 means the diagonal.
+        method: the preconditioner: the diagonal, that plus a coarse level, or an approximate Cholesky factor.
         dtype: the precision of the iteration.
         steps: after how many steps to `try_harder`.
     """
@@ -43,17 +65,12 @@ class IteratedMatrix:
         self.least_shift, most_shift = map(float, network.shift.aminmax())
         self.unit = network.heaviest + self.least_shift
         self.is_stiff = network.is_stiff or most_shift > 1000 * self.unit
-        depth, digits, on_cpu = network.strong_forest.depth, max(-math.log10(tol), 1), network.weight.is_cpu
-        pull = float(network.shift.sum() / network.weight.sum()) if network.is_grounded else 0.0
-        expected, effort = digits * min(0.4 * depth + 1, 2 * math.sqrt(1 + 1 / (pull + TINY))), max(1, columns / 6)
-        self.steps = math.ceil((_FACTOR_COST / effort + _DIGIT_COST * digits) * (1 if on_cpu else _HOST_PENALTY))
-        self.dtype = torch.float64 if self.is_stiff or depth > _FLOAT32_DEPTH else torch.float32
-        self.copies, self._first_copies = 0, 2 if effort * digits > 10 else 1
-        self._factor: cpu.Factor | None = None
-        if self.is_stiff or expected > self.steps:
-            self.try_harder()
+        self.dtype = torch.float64 if self.is_stiff or network.strong_forest.depth > _FLOAT32_DEPTH else torch.float32
+        self._digits, self._effort = max(-math.log10(tol), 2), max(1, columns / 5)
+        method, expected = choose_method(network, self._digits, self._effort)
+        method = "factor" if self.is_stiff else method
         self._stencil, self._order, self._forest_rows = topology.stencil, None, network.strong_forest.order
-        if on_cpu and (self.copies or expected * effort > 40):
+        if network.weight.is_cpu and (method == "factor" or expected * self._effort > 55):
             self._order, _, self._stencil = topology.ordering
             self._forest_rows = self.leave(torch.arange(len(self._order))).numpy()[self._forest_rows]
         self.groups = Members(self.enter(network.components.of_node), network.components.count)
@@ -66,13 +83,32 @@ class IteratedMatrix:
         inverse = diagonal.reciprocal_().where(self.groups.spread(self.is_large), 0)
         self._arrays = {torch.float64: _Arrays(values, shift, inverse, share, torch.ones_like(shift))}
         self._arrays[self.dtype] = _Arrays(*(part.to(self.dtype) for part in self._arrays[torch.float64]))
+        self._copies = 0
+        self._use(method)
+
+    def _use(self, method: Method) -> None:
+        network, self.method, self.labels, self._count = self.network, method, self._stencil.starts[:0], 0
+        self.steps = math.ceil(_STEPS_PER_DIGIT * self._digits * (1 if network.weight.is_cpu else _DEVICE_PATIENCE))
+        if method == "factor":
+            self._copies, self.steps = 2 * self._copies or 1 + (self._effort * self._digits > 10), _FACTORED_STEPS
+            excess = self._arrays[torch.float64].shift
+            self._factor = HostFactor(
+                self._stencil, network.weight / self.unit, excess, self.groups.of_node, self._copies, self.dtype
+            )
+        elif method == "coarse":
+            mean_degree = 2 * network.topology.num_pairs / network.topology.num_nodes
+            self._coarse = CoarseLevel(
+                network, math.ceil(0.5 * mean_degree**2 / self._effort**0.4) + 1, self.unit, self.dtype
+            )
+            self.labels, self._count = self.enter(self._coarse.labels), self._coarse.count
 
     def try_harder(self) -> bool:
         """Move on to a factor, and then to closer ones in float64. False once nothing is left."""
-        if self.copies:
-            self.dtype = torch.float64
-        self.copies, self._factor, self.steps = 2 * self.copies or self._first_copies, None, _FACTORED_STEPS
-        return self.copies <= _MAX_COPIES
+        if self._copies >= _MAX_COPIES:
+            return False
+        self.dtype = torch.float64 if self._copies else self.dtype
+        self._use("factor")
+        return True
 
     def enter(self, x: Tensor) -> Tensor:
         return x if self._order is None else x.index_select(0, self._order)
@@ -89,8 +125,6 @@ class IteratedMatrix:
         return self.kernels.recur(self._stencil, *self._arrays[x.dtype][:2], out, x, scalars)[1]
 
     def dots(self, y: Tensor, x: Tensor) -> np.ndarray:
-        if x.shape[1] == 1:
-            return np.array([float(y.view(-1) @ x.view(-1))])
         return self.kernels.column_dots(self._arrays[x.dtype].ones, y, x).numpy(force=True)
 
     def balance(self, currents: Tensor) -> Tensor:
@@ -98,24 +132,20 @@ class IteratedMatrix:
         totals = self.groups.spread(self.groups.sum(currents))
         return currents.addcmul_(self._arrays[currents.dtype].share[:, None], totals, value=-1)
 
-    def descend(self, residual: Tensor, image: Tensor, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Take `step image` off the residual r, and leave the preconditioned z in `image`. Returns `rᵀr` and `rᵀz`."""
+    def descend(self, residual: Tensor, image: Tensor, step: np.ndarray) -> Descent:
+        """Take `step image` off the residual, and leave the preconditioned one, but for its coarse part, in `image`."""
         arrays = self._arrays[residual.dtype]
-        squared, energy = self.kernels.descend(residual, image, step, arrays.inverse_diagonal)
-        if self.copies:
-            solve_on_host(self._factored(), arrays.ones, residual, image)
-            energy = self.dots(residual, image)
+        squared, energy, coarse = self.kernels.descend(
+            residual, image, step, arrays.inverse_diagonal, self.labels, self._count
+        )
+        if self.method == "factor":
+            energy = self.dots(residual, self._factor.solve(residual, image))
+        elif self.method == "coarse":
+            load, coarse = coarse, self._coarse.solve(coarse)
+            energy = energy + (load * coarse).sum(0).numpy(force=True)
         if self.network.is_grounded:
             self.kernels.center(self.groups.of_node, self.groups.count, arrays.share, image)
-        return squared, energy
-
-    def _factored(self) -> cpu.Factor:
-        if self._factor is None:
-            weight, excess = self.network.weight.cpu() / self.unit, self._arrays[torch.float64].shift.cpu()
-            self._factor = cpu.factorize(self._stencil, weight, excess, self.copies, self.dtype)
-            # A component's last pivot only sets its constant, and under a tiny shift would amplify rounding.
-            self._factor.inverse_pivots[np.diff(self._factor.upper[0]) == 0] = 0
-        return self._factor
+        return Descent(squared, energy, coarse)
 
     def energy_bound(self, residual: Tensor, squared: np.ndarray) -> np.ndarray:
         """At least the squared energy norm of the error."""
@@ -123,13 +153,3 @@ class IteratedMatrix:
         forest = forest._replace(order=self._forest_rows, resistance=forest.resistance * self.unit)
         bound = cpu.routing_energy(forest, self.balance(residual.clone()).cpu())
         return np.minimum(bound, squared * self.unit / self.least_shift) if self.least_shift else bound
-
-
-def solve_on_host(factor: cpu.Factor, ones: Tensor, source: Tensor, out: Tensor) -> None:
-    """Write the factor's rows of the solution into `out`, on whatever device that is."""
-    width, scale = source.shape[1], ones.numpy(force=True)
-    if source.is_cpu and cpu.padded_width(width) == width:
-        cpu.solve_factored(factor, scale, source, out)
-    else:
-        rows = torch.from_numpy(factor.order.astype(np.int64))
-        out[rows] = cpu.solve_factored(factor, scale, source.cpu())[rows].to(out.device)

@@ -1,5 +1,7 @@
 """`(L + diag(shift))⁺ b`: small components by exact elimination, large ones by conjugate gradients."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,21 +9,28 @@ from torch import Tensor
 from .._graph import Members, Topology
 from .._kernels import cpu
 from .cg import conjugate_gradients
-from .iterated import IteratedMatrix, solve_on_host
+from .coarse import solve_on_host
+from .errors import ConvergenceError
+from .iterated import IteratedMatrix
 from .network import Network
+from .operator import degrees
 
 DENSE_NODES = 400
+MAX_ELIMINATED_NODES = 11_585
+_MAX_CANCELLATION = 1e24
 
 
 class LaplacianSolver:
-    """Holds the factors of one matrix for any number of loads. With `exact`, components of every size are eliminated.
+    """Holds the factors of one matrix for any number of loads. Components of up to `small` nodes are eliminated.
 
     On each component the solution is a constant plus a part whose mean, weighted by the shift, is 0. The constant
     has a closed form, and without a shift it is 0, so the solvers never meet the null space or a tiny shift.
     """
 
-    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, tol: float, exact: bool) -> None:
-        self.network = network = Network(topology, weight, shift, topology.num_nodes if exact else DENSE_NODES)
+    def __init__(
+        self, topology: Topology, weight: Tensor, shift: Tensor, tol: float, small: int, by_degree: bool
+    ) -> None:
+        self.network = network = Network(topology, weight, shift, small, by_degree)
         self.tol = max(tol / max(network.large_count, 1) ** 0.5, 1e-15)
         self.matrix: IteratedMatrix | None = None
         self.factor = None
@@ -46,7 +55,7 @@ class LaplacianSolver:
             self.matrix = self.matrix or IteratedMatrix(network, self.tol, columns)
             solution = conjugate_gradients(self.matrix, load, self.tol)
         if self.factor is not None:
-            solve_on_host(self.factor, load.new_ones(n), load, solution)
+            solve_on_host(self.factor, np.ones(n), load, solution)
         kernels.center(components.of_node, components.count, network.share, solution)
         solution = solution if solution.shape[1] == columns else solution[:, :columns].clone()
         if network.is_grounded:
@@ -55,17 +64,46 @@ class LaplacianSolver:
 
 
 class SymmetricSystem:
-    """Keeps a solver for each set of weights that it meets: one, or under `vmap` one for each sample."""
+    """Keeps a solver for each set of weights that it meets: one, or under `vmap` one for each sample.
 
-    def __init__(self, topology: Topology, tol: float) -> None:
-        self.topology, self.tol, self.exact = topology, tol, False
+    Attributes:
+        exact: eliminate components of every size.
+        by_degree: centre loads and solutions by degree, where only differences of potential matter. A plain mean
+            would drown them in the huge potential of a node that is barely attached.
+    """
+
+    def __init__(self, topology: Topology, tol: float, by_degree: bool) -> None:
+        self.topology, self.tol, self.by_degree, self.exact = topology, tol, by_degree, False
         self._solvers: dict[tuple[int, int], LaplacianSolver] = {}
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
         key = weight.data_ptr(), shift.data_ptr()  # The solver holds both, so no other tensor gets these addresses.
+        build = partial(
+            LaplacianSolver, self.topology, weight.detach(), shift.detach(), self.tol, by_degree=self.by_degree
+        )
         if key not in self._solvers:
-            self._solvers[key] = LaplacianSolver(self.topology, weight.detach(), shift.detach(), self.tol, self.exact)
+            self._solvers[key] = build(MAX_ELIMINATED_NODES if self.exact else DENSE_NODES)
+        try:
+            return self._solvers[key].solve(right)
+        except ConvergenceError:
+            if self._solvers[key].network.components.largest > MAX_ELIMINATED_NODES:
+                raise
+        self._solvers[key] = build(MAX_ELIMINATED_NODES)
         return self._solvers[key].solve(right)
+
+
+def refuse_loose_clusters(topology: Topology, weight: Tensor) -> Tensor:
+    """Currents inside a cluster cancel only up to rounding, and what is left leaks through the edges that attach it."""
+    if len(weight) and weight.where(weight > 0, torch.inf).min() * _MAX_CANCELLATION < weight.max():
+        factor = cpu.factorize(topology.stencil, weight.cpu(), torch.zeros(topology.num_nodes), 1, torch.float64)
+        ratios = degrees(topology, weight).numpy(force=True)[factor.order] * factor.inverse_pivots
+        if ratios.max() > _MAX_CANCELLATION:
+            raise ValueError(
+                f"the nodes around node {factor.order[ratios.argmax()]} hang on edges {ratios.max():.0e} times "
+                f"lighter than their own, and the limit is {_MAX_CANCELLATION:.0e}; set such weights to 0, or widen "
+                "the bandwidth"
+            )
+    return weight.new_empty(0)
 
 
 def resistance_table(

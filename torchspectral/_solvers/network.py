@@ -6,6 +6,7 @@ from torch import Tensor
 
 from .._graph import Members, Topology
 from .._kernels import cpu
+from .operator import degrees
 
 _WEAK = 1e-3
 """An edge below this share of the heaviest is weak. What hangs on weak edges alone barely shows in any norm."""
@@ -16,13 +17,13 @@ class Network:
 
     Attributes:
         ground: each component's total shift.
-        share: each node's part of that, or of its component's size if there is no shift.
+        share: each node's part of that, or without a shift of its component's size, or volume if `by_degree`.
         is_small: on the host, whether each component has at most `small` nodes.
         is_stiff: whether a large component is held together by weak edges.
         strong_forest: unless it is, a forest that spans the large components without them.
     """
 
-    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, small: int) -> None:
+    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, small: int, by_degree: bool) -> None:
         self.topology, self.weight, self.shift = topology, weight, shift
         host = weight.cpu()
         lightest, self.heaviest = map(float, host.aminmax()) if len(host) else (0.0, 0.0)
@@ -33,11 +34,13 @@ class Network:
         self.components = Members(torch.from_numpy(labels).to(weight.device), len(sizes))
         self.is_small = sizes <= small
         self.large_count, self.is_stiff = len(sizes) - int(self.is_small.sum()), False
-        if self.large_count and lightest < _WEAK * self.heaviest:
-            strong = cpu.spanning_forest(topology.stencil, host, _WEAK * self.heaviest)
+        self.floor = _WEAK * self.heaviest
+        if self.large_count and lightest < self.floor:
+            strong = cpu.spanning_forest(topology.stencil, host, self.floor)
             self.is_stiff = (~self.is_small[labels[strong.order[strong.bounds[:-1]]]]).sum() > self.large_count
             self.strong_forest = self.forest if self.is_stiff else strong
         self.ground = self.components.sum(shift)
         self.is_grounded = bool(self.ground.any())
-        ground, size = self.components.spread(self.ground), self.components.spread(self.components.sizes).double()
-        self.share = torch.where(ground > 0, shift / ground, 1 / size)
+        ground = self.components.spread(self.ground)
+        mass = degrees(topology, weight).clamp_min(1e-300) if by_degree else torch.ones_like(shift)
+        self.share = torch.where(ground > 0, shift / ground, mass / self.components.spread(self.components.sum(mass)))

@@ -202,4 +202,4 @@ def factorize(stencil: Stencil, weight: Tensor, excess: Tensor, copies: int, dty
     upper = np.empty_like(starts), np.empty(starts[n], np.uint32), np.empty(starts[n], real)
     _permute(position[order], (starts, columns, ratios), upper)
     rounds = np.concatenate([[0], np.bincount(nodes["level"]).cumsum()])
-    return assemble(n, rounds, order.astype(np.uint32), pivots[position[order]], upper)
+    return assemble(n, rounds, order.astype(np.uint32), pivots[position[order]], nodes["excess"], upper)

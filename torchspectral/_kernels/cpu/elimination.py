@@ -60,12 +60,15 @@ def _eliminate(graph: tuple, nodes: Array, bounds: Array, group: int, row: int, 
             _load_group(graph, own, scratch)
         a, count = _detach_lightest(bounds[group + 1] - row, scratch)
         pivot = excess[own[a]]
+        heaviest = 0
         for k in range(count):
             pivot += strengths[k]
+            heaviest = k if strengths[k] > strengths[heaviest] else heaviest
         order[row], pivots[row], starts[row + 1] = own[a], pivot, starts[row] + count
         for k in range(count):
             ratio, b, joined = strengths[k] / pivot, star[k], 0
-            columns[starts[row] + k], ratios[starts[row] + k] = own[b], ratio
+            slot = starts[row] + (count - 1 if k == heaviest else k - (k > heaviest))
+            columns[slot], ratios[slot] = own[b], ratio
             excess[own[b]] += ratio * excess[own[a]]
             for other in range(np.uint64(k + 1), np.uint64(count)):
                 if matrix[b, star[other]] == 0:
@@ -88,7 +91,7 @@ def factorize_exactly(stencil: Stencil, weight: Tensor, excess: Tensor, nodes: A
     while row < rows:
         columns, ratios = (with_room(values, int(starts[row]), 2 * rows) for values in (columns, ratios))
         group, row = _eliminate(graph, nodes, bounds, group, row, scratch, (order, pivots, starts, columns, ratios))
-    return assemble(stencil.num_nodes, np.arange(rows + 1), order, pivots, (starts, columns, ratios))
+    return assemble(stencil.num_nodes, np.arange(rows + 1), order, pivots, graph[4], (starts, columns, ratios))
 
 
 @helper

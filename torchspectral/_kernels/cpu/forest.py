@@ -1,8 +1,9 @@
-"""A spanning forest, and the energy of routing a current through it. Both are sequential, so they run on the host."""
+"""Breadth-first trees: a spanning forest, the energy of a current routed through it, and small aggregates."""
 
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..stencil import Stencil
@@ -82,3 +83,39 @@ def routing_energy(forest: Forest, currents: Tensor) -> Array:
     energy = np.empty_like(block[:1])
     _route(forest.order, forest.parent, forest.resistance, block, energy, tile_for(block.shape[1]))
     return energy[0, : currents.shape[1]].astype(float)
+
+
+@kernel
+def _aggregate(
+    stencil: tuple, weight: Array, floor: float, seeds: Array, size: int, queue: Array, labels: Array
+) -> int:
+    (starts, neighbours, edges), count = stencil, 0
+    for seed in seeds:
+        if labels[seed] >= 0:
+            continue
+        labels[seed], queue[0], head, tail, beside = count, seed, 0, 1, -1
+        while head < tail < size:
+            for slot in range(np.uint64(starts[queue[head]]), np.uint64(starts[queue[head] + 1])):
+                other = neighbours[slot]
+                if labels[other] < 0 and weight[edges[slot]] > floor:
+                    labels[other], queue[tail] = count, other
+                    tail += 1
+            head += 1
+        for k in range(tail if 3 * tail < size else 0):
+            for slot in range(np.uint64(starts[queue[k]]), np.uint64(starts[queue[k] + 1])):
+                if labels[neighbours[slot]] != count and weight[edges[slot]] > floor:
+                    beside = labels[neighbours[slot]]
+                    break
+            if beside >= 0:
+                break
+        for k in range(tail if beside >= 0 else 0):
+            labels[queue[k]] = beside
+        count += beside < 0
+    return count
+
+
+def aggregates(stencil: Stencil, weight: Tensor, floor: float, seeds: Array, size: int) -> tuple[Tensor, int]:
+    """Label balls of about `size` nodes along weights above `floor`, and count them. Scraps join a neighbour."""
+    labels = np.full(stencil.num_nodes, -1, np.int32)
+    count = _aggregate(stencil.arrays, array(weight), floor, seeds, size, np.empty(len(labels), np.uint32), labels)
+    return torch.from_numpy(labels), count

@@ -208,3 +208,20 @@ def fill_slots(stencil: Stencil, weight: Tensor, row_scale: Tensor, dtype: torch
     out = torch.empty(stencil.edges.shape, dtype=dtype, device="cpu")
     _fill_slots(*stencil.arrays[::2], array(weight), array(row_scale), array(out))
     return out
+
+
+@kernel
+def _contract(ends: Array, weight: Array, labels: Array, new_ends: Array, new_weight: Array) -> int:
+    kept = 0
+    for edge in range(len(weight)):
+        a, b = labels[ends[0, edge]], labels[ends[1, edge]]
+        new_ends[0, kept], new_ends[1, kept], new_weight[kept] = a, b, weight[edge]
+        kept += (a != b) & (weight[edge] > 0)
+    return kept
+
+
+def contract(ends: Tensor, weight: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The labels at the ends of the present edges that join two labels, and those edges' weights."""
+    new_ends, new_weight = np.empty(ends.shape, np.int64), np.empty(len(weight))
+    kept = _contract(indices(ends), array(weight), array(labels), new_ends, new_weight)
+    return torch.from_numpy(new_ends[:, :kept]), torch.from_numpy(new_weight[:kept])

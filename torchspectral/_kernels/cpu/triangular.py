@@ -5,17 +5,22 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from .jit import Array, array, kernel, row_span, threaded, threads_for
-from .lanes import Tile, fma, load, store, tile_for, times
+from .jit import Array, array, helper, kernel, row_span, threaded, threads_for
+from .lanes import Tile, fma, load, minus, store, tile_for, times, zeros
 from .products import empty, padded
 
 
 class Factor(NamedTuple):
-    """The factor, with rows in elimination order. A triangle is `(starts, nodes, ratios)`."""
+    """The factor, with rows in elimination order. A triangle is `(starts, nodes, ratios)`.
+
+    Each row of `upper` ends on its largest ratio.
+    """
 
     order: Array
     rounds: Array
     inverse_pivots: Array
+    leaks: Array
+    """The share of each pivot that is excess."""
     lower: tuple[Array, Array, Array]
     upper: tuple[Array, Array, Array]
 
@@ -42,7 +47,7 @@ def with_room(values: Array, used: int, needed: int) -> Array:
     return larger
 
 
-def assemble(num_nodes: int, rounds: Array, order: Array, pivots: Array, upper: tuple) -> Factor:
+def assemble(num_nodes: int, rounds: Array, order: Array, pivots: Array, excess: Array, upper: tuple) -> Factor:
     """Trim the upper triangle, and add its transpose. A zero pivot grounds its node."""
     (starts, columns, ratios), rows = upper, len(order)
     upper = starts, columns[: starts[rows]], ratios[: starts[rows]]
@@ -51,11 +56,11 @@ def assemble(num_nodes: int, rounds: Array, order: Array, pivots: Array, upper: 
     position[order] = np.arange(rows)
     _transpose(order, position, upper, lower)
     inverse_pivots = np.divide(1, pivots, out=np.zeros(rows), where=pivots > 0).astype(ratios.dtype)
-    return Factor(order, rounds, inverse_pivots, lower, upper)
+    return Factor(order, rounds, inverse_pivots, (excess[order] * inverse_pivots).astype(ratios.dtype), lower, upper)
 
 
 @threaded
-def _substitute_rows(part: int, parts: int, args: tuple) -> None:
+def _forward_rows(part: int, parts: int, args: tuple) -> None:
     (starts, nodes, ratios), order, low, high, scale, source, out, tile = args
     first, last = row_span(starts, low, high, part, parts) if parts > 1 else (low, high)
     for row in range(np.uint64(first), np.uint64(last)):
@@ -66,29 +71,44 @@ def _substitute_rows(part: int, parts: int, args: tuple) -> None:
             store(out, order[row], column, value)
 
 
+@threaded
+def _backward_rows(part: int, parts: int, args: tuple) -> None:
+    """Sums differences from the last neighbour, the heaviest, so a weakly attached cluster stays exactly flat."""
+    (starts, nodes, ratios), order, low, high, inverse_pivots, leaks, out, tile = args
+    first, last = row_span(starts, low, high, part, parts) if parts > 1 else (low, high)
+    for row in range(np.uint64(first), np.uint64(last)):
+        start, stop = np.uint64(starts[row]), np.uint64(starts[row + np.uint64(1)])
+        for column in range(0, out.shape[1], len(tile)):
+            is_led = stop > start and leaks[row] < 0.5
+            base = load(out, nodes[stop - np.uint64(1)], column, tile) if is_led else zeros(out, tile)
+            value = fma(-leaks[row], base, times(inverse_pivots[row], load(out, order[row], column, tile)))
+            for slot in range(start, stop - np.uint64(is_led)):
+                value = fma(ratios[slot], minus(load(out, nodes[slot], column, tile), base), value)
+            store(out, order[row], column, fma(1.0, base, value))
+
+
+@helper
+def _threads_in(starts: Array, low: int, high: int, threads: int) -> int:
+    return threads if starts[high] - starts[low] + high - low > 3000 else 1
+
+
 @kernel
-def _substitute(
-    threads: int,
-    triangle: tuple,
-    order: Array,
-    spans: Array,
-    scale: Array,
-    source: Array,
-    out: Array,
-    tile: Tile,
-) -> None:
-    for k in range(len(spans)):
-        low, high = spans[k, 0], spans[k, 1]
-        parts = threads if triangle[0][high] - triangle[0][low] + high - low > 3000 else 1
-        _substitute_rows(parts, (triangle, order, low, high, scale, source, out, tile))
+def _substitute(threads: int, factor: tuple, scale: Array, source: Array, out: Array, tile: Tile) -> None:
+    order, rounds, inverse_pivots, leaks, lower, upper = factor
+    for k in range(len(rounds) - 1):
+        low, high = rounds[k], rounds[k + 1]
+        _forward_rows(_threads_in(lower[0], low, high, threads), (lower, order, low, high, scale, source, out, tile))
+    for k in range(len(rounds) - 2, -1, -1):
+        low, high = rounds[k], rounds[k + 1]
+        _backward_rows(
+            _threads_in(upper[0], low, high, threads), (upper, order, low, high, inverse_pivots, leaks, out, tile)
+        )
 
 
 def solve_factored(factor: Factor, row_scale: Array, source: Tensor, out: Tensor | None = None) -> Tensor:
     """`(factored matrix)⁻¹ diag(s) source`, where `row_scale` is `s[factor.order]`. Other rows are not written."""
     block = padded(source)
     out = empty(source, *block.shape) if out is None else out
-    x, tile, threads = array(out), tile_for(block.shape[1]), threads_for(len(block) * 16)
-    spans = np.stack([factor.rounds[:-1], factor.rounds[1:]], 1)
-    _substitute(threads, factor.lower, factor.order, spans, row_scale, block, x, tile)
-    _substitute(threads, factor.upper, factor.order, spans[::-1].copy(), factor.inverse_pivots, x, x, tile)
+    threads = threads_for(len(factor.upper[1]) * block.shape[1] // 4)
+    _substitute(threads, tuple(factor), row_scale, block, array(out), tile_for(block.shape[1]))
     return out[:, : source.shape[1]]
