@@ -140,10 +140,18 @@ def arcs():
     return weighted(ts.Graph(edges, None, 7, directed=True))
 
 
-def real_graph(name):
+def real_data(name):
     if "TORCHSPECTRAL_DATA" not in os.environ:
         pytest.skip("TORCHSPECTRAL_DATA is not set")
-    data = np.load(Path(os.environ["TORCHSPECTRAL_DATA"], f"{name}.npz"))
+    return np.load(Path(os.environ["TORCHSPECTRAL_DATA"], f"{name}.npz"))
+
+
+def real_labels(name):
+    return torch.from_numpy(real_data(name)["labels"]).long()
+
+
+def real_graph(name):
+    data = real_data(name)
     return ts.Graph(data["edge_index"], data.get("edge_weight"), data["num_nodes"], batch=data.get("batch"))
 
 

@@ -73,6 +73,11 @@ def test_closed_forms():
     assert_close(ts.leverage_scores(g), [0.25, 0.75, 1])
 
 
+def test_answers_that_need_no_solve_are_not_refused():
+    assert ts.kirchhoff_index(ts.Graph([[0], [1]], None, 50_000)) == torch.inf
+    assert_close(ts.resistance(ts.graphs.path(3), eps=1e-17), [1, 1])
+
+
 def test_networkx():
     club = nx.karate_club_graph()
     expected = nx.resistance_distance(club, weight="weight", invert_weight=False)
@@ -133,6 +138,7 @@ def test_batches_in_any_node_order(route):
     assert_same_with_gradient(ts.kirchhoff_index(g), expected.sum((1, 2)) / 2, g.weight)
     assert_close(ts.resistance(g), torch.cat([ts.resistance(part) for part in parts]))
     assert_close(ts.kirchhoff_index(g, samples=5)[3], ts.kirchhoff_index(parts[3], samples=5))
+    assert_close(ts.resistance_embedding(g, 5)[g.batch == 3], ts.resistance_embedding(parts[3], 5))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -82,6 +82,27 @@ CASES = {
     "resistance matrix": (small, lambda g, p: ts.resistance_matrix(g)),
     "kirchhoff": (small, lambda g, p: ts.kirchhoff_index(g) + ts.kirchhoff_index(g, samples=3)),
     "sketch": (small, lambda g, p: ts.resistance_embedding(g, 3) * ts.leverage_scores(g, dim=9)[0]),
+    "total variation": (
+        small,
+        lambda g, p: ts.total_variation(g, signal(g) * p[1:]) * ts.total_variation(g, signal(g), huber=p[1]),
+    ),
+    "tv prox": (small, lambda g, p: ts.tv_prox(g, signal(g) * p[2], p[:2] / 4, mass=2 + p[0] * signal(g)[:, 0])),
+    "huber prox": (small, lambda g, p: ts.tv_prox(g, signal(g) * p[2], p[0] / 2, huber=p[1] / 3)),
+    "unrolled prox": (small, lambda g, p: ts.tv_prox(g, signal(g) * p[2], p[0] / 4, huber=p[1] / 9, iterations=4)),
+    "tv spectrum": (small, lambda g, p: ts.tv_spectrum(g, signal(g)[:, 0] * p[2], p[0] / 8, 2).bands),
+    "median flow": (
+        small,
+        lambda g, p: torch.cat(
+            ts.rayleigh_flow(g, signal(g)[:, 0] + signal(g)[:, 1] ** 2 * p[1], center="median", steps=2, pace=p[0] / 3)
+        ),
+    ),
+    "smoothed flow": (
+        small,
+        lambda g, p: ts.rayleigh_flow(
+            g, signal(g)[:, 0], p=1 + p[0], center="median", steps=1, dt=p[2] / 4, smoothing=p[1] / 4, huber="auto"
+        )[0],
+    ),
+    "multiclass flow": (small, lambda g, p: ts.multiclass_flow(g, signal(g) ** 3 * p[1:], steps=1, pace=p[0] / 5)[0]),
     "ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.eigenpairs(g, 3)[1])),
     "diffusion map": (
         lambda: oracle.zoo("cycle"),
@@ -128,8 +149,10 @@ def test_torch_func(case):
     points = torch.stack([point, point + 0.1])
     assert_close(func.vmap(f)(points), torch.stack([f(p) for p in points]))
     assert_close(func.vmap(func.grad(loss))(points), torch.stack([func.grad(loss)(p) for p in points]))
-    with pytest.raises(NotImplementedError, match="nest forward mode"):
-        func.jacfwd(func.jacfwd(loss))(point)
+    try:
+        assert_close(func.jacfwd(func.jacfwd(loss))(point), hessian, 1e-7)
+    except NotImplementedError as error:
+        assert "nest forward mode" in str(error)
 
 
 def test_knn_weights_under_torch_func():

@@ -2,10 +2,14 @@
 
 from . import graphs, nn
 from ._graph import Graph, as_graph
+from ._graph.grid import Grid
+from ._ops.clustering import spectral_clustering
+from ._ops.cuts import cut_value, sweep_cut
 from ._ops.diffusion import heat, lazy_walk, ppr
 from ._ops.eigen import eigenpairs
 from ._ops.embedding import commute_embedding, diffusion_map, spectral_embedding
 from ._ops.filters import polynomial_filter, spectral_filter
+from ._ops.from_image import image_graph
 from ._ops.from_points import gaussian_graph, knn_graph, radius_graph
 from ._ops.labels import propagate_labels
 from ._ops.laplacian import LaplacianOperator, dirichlet_energy, laplacian
@@ -14,18 +18,26 @@ from ._ops.resistance import commute_time, kirchhoff_index, leverage_scores, res
 from ._ops.sketch import resistance_embedding
 from ._ops.solve import harmonic, solve
 from ._ops.structure import add_self_loops, components, degree, density_normalize, incidence
+from ._ops.tv.multiclass import multiclass_flow
+from ._ops.tv.partition import cheeger_cut, tv_cluster
+from ._ops.tv.prox import TVSpectrum, total_variation, tv_flow, tv_prox, tv_spectrum
+from ._ops.tv.rayleigh import rayleigh_flow
 from ._ops.walk_encoding import random_walk_encoding
 from ._solvers.errors import ConvergenceError
 
 __all__ = [
     "ConvergenceError",
     "Graph",
+    "Grid",
     "LaplacianOperator",
+    "TVSpectrum",
     "add_self_loops",
     "as_graph",
+    "cheeger_cut",
     "commute_embedding",
     "commute_time",
     "components",
+    "cut_value",
     "degree",
     "density_normalize",
     "diffusion_map",
@@ -36,6 +48,7 @@ __all__ = [
     "graphs",
     "harmonic",
     "heat",
+    "image_graph",
     "incidence",
     "katz",
     "kirchhoff_index",
@@ -43,6 +56,7 @@ __all__ = [
     "laplacian",
     "lazy_walk",
     "leverage_scores",
+    "multiclass_flow",
     "nn",
     "pagerank",
     "polynomial_filter",
@@ -50,11 +64,19 @@ __all__ = [
     "propagate_labels",
     "radius_graph",
     "random_walk_encoding",
+    "rayleigh_flow",
     "resistance",
     "resistance_embedding",
     "resistance_matrix",
     "solve",
     "sparsify",
+    "spectral_clustering",
     "spectral_embedding",
     "spectral_filter",
+    "sweep_cut",
+    "total_variation",
+    "tv_cluster",
+    "tv_flow",
+    "tv_prox",
+    "tv_spectrum",
 ]

@@ -70,6 +70,18 @@ def largest_component(edges: EdgeList) -> EdgeList:
     return EdgeList((inside.cumsum(0) - 1)[edges.edge_index[:, kept]], edges.weight[kept], int(inside.sum()))
 
 
+def draw_labels(classes: torch.Tensor, count: int, seed: int) -> torch.Tensor:
+    """That many labels for each class, and −1 elsewhere."""
+    order = torch.randperm(len(classes), generator=torch.Generator().manual_seed(seed))
+    chosen = torch.cat([order[classes[order] == label][:count] for label in classes.unique()])
+    return torch.full_like(classes, -1).index_put_((chosen,), classes[chosen])
+
+
+def adjacency(edges: EdgeList) -> sp.csr_array:
+    index, weight, n = edges.both_ways()
+    return sp.csr_array((weight.double().numpy(), index.int().numpy()), (n, n))
+
+
 def walk_matrix(edges: EdgeList, dtype: type) -> tuple[sp.csr_array, np.ndarray]:
     """`I − L_sym`, and the square roots of the degrees."""
     (i, j), n = edges.edge_index.numpy().astype(np.int32), edges.num_nodes
@@ -166,4 +178,4 @@ def print_ratios(rows: dict[str, dict[str, float]]) -> None:
 
 def print_summaries(rows: dict[str, dict[str, float]]) -> None:
     for title in next(iter(rows.values())):
-        print(f"{title}: {summary([row[title] for row in rows.values()])}")
+        print(f"{title}: {summary([row[title] for row in rows.values() if not math.isnan(row[title])])}")

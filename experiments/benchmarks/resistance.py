@@ -40,7 +40,11 @@ def against_networkit(edges: EdgeList) -> dict[str, float]:
 
     ratios = {}
     for title, trees in (("NetworKit sketch", False), ("NetworKit trees", True)):
-        seconds, (graph, scores) = timed(partial(theirs, trees))
+        try:
+            seconds, (graph, scores) = timed(partial(theirs, trees))
+        except MemoryError:  # Its multigrid fills in on expanders.
+            ratios[title] = math.nan
+            continue
         goal = error(torch.tensor([scores[graph.edgeId(i, j)] for i, j in index[:, judged].T.tolist()]))
         dim = 8 * math.ceil(4 * (error(ours(32)[judged]) / goal) ** 2)
         while error(ours(dim)[judged]) > goal:

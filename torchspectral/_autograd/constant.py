@@ -14,6 +14,11 @@ def constant(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     return _Constant.apply(function, *(tensor.detach() for tensor in tensors))
 
 
+def with_derivative_of(formula: Tensor, value: Tensor) -> Tensor:
+    """The value, which a formula of the same meaning would give less accurately or not at all."""
+    return value + (formula - formula.detach())
+
+
 def label_components(topology: Topology, weight: Tensor) -> Tensor:
     return constant(lambda w: topology.kernels.label_components(topology.ends, w, topology.num_nodes)[0], weight)
 

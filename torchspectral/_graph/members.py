@@ -63,12 +63,32 @@ class Members:
 
     def max(self, x: Tensor) -> Tensor:
         """Of each column; negative maxima may read as 0."""
-        if self.count == 1:
+        if self.count == 1 and x.numel():
             # torch reduces narrow columns slowly, so rows are first folded side by side.
             folded = len(x) // 32 * 32
             rest = [x[:folded].reshape(-1, 32 * x.shape[1]).amax(0).view(32, -1)] if folded else []
             return torch.cat([*rest, x[folded:]]).amax(0, keepdim=True)
         return x.new_zeros(self.count, x.shape[1]).scatter_reduce(0, self.of_node[:, None].expand_as(x), x, "amax")
+
+    def sorted_within(self, x: Tensor) -> Tensor:
+        """For each column, the nodes member by member, each member's in ascending order."""
+        order = x.T.contiguous().argsort(dim=1, stable=True)
+        return (order if self.count == 1 else order.gather(1, self.of_node[order].argsort(dim=1, stable=True))).T
+
+    def running_sum(self, x: Tensor, backwards: bool = False) -> Tensor:
+        """Of rows that come member by member, within each member."""
+        if self.count == 1:
+            return x.flip(0).cumsum(0).flip(0) if backwards else x.cumsum(0)
+        # By doubling, since the differences of one long sum would drown a light member in the rounding of a heavy one.
+        owner, way, reach = self.of_node[self.order].view(-1, *[1] * (x.dim() - 1)), -1 if backwards else 1, 1
+        room = (
+            (self.sizes[owner] - 1 - self.rank[self.order].view_as(owner))
+            if backwards
+            else self.rank[self.order].view_as(owner)
+        )
+        while reach < self.largest:
+            x, reach = x + x.roll(way * reach, 0) * (room >= reach), 2 * reach
+        return x
 
     def spread(self, per_member: Tensor) -> Tensor:
         """Something that broadcasts as each node's member's entry."""

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .lattice import Lattice, graph_steps, momentum
 from .stencil import Layout, Stencil
 
 _CHUNK_ELEMENTS = 1 << 22
@@ -136,6 +137,73 @@ def gather_signs(ends: Tensor, codes: Tensor, x: Tensor) -> Tensor:
     for part in _chunks(len(codes), x.shape[1]):
         out[part] = _rises(x, *ends[:, part]).mul_(_signs(codes[part])).sum(1)
     return out
+
+
+def _slopes(shape: Tensor, ends: Tensor) -> Tensor:
+    return _rises(shape, *ends).sign_()
+
+
+def spread_slopes(ends: Tensor, shape: Tensor, weight: Tensor) -> Tensor:
+    """`Bᵀ diag(weight) sign(B shape)` in float64."""
+    out = torch.zeros_like(shape)
+    for part in _chunks(len(weight), shape.shape[1]):
+        currents = _slopes(shape, ends[:, part]).mul_(weight[part, None])
+        out.index_add_(0, ends[0, part].long(), currents).index_add_(0, ends[1, part].long(), currents, alpha=-1)
+    return out
+
+
+def gather_slopes(ends: Tensor, shape: Tensor, x: Tensor) -> Tensor:
+    """The adjoint of `spread_slopes` in its weights."""
+    out = x.new_empty(ends.shape[1])
+    for part in _chunks(len(out), x.shape[1]):
+        out[part] = _rises(x, *ends[:, part]).mul_(_slopes(shape, ends[:, part])).sum(1)
+    return out
+
+
+def variation(ends: Tensor, weight: Tensor, u: Tensor) -> Tensor:
+    """At each node, `Σ weight |u_i − u_j|` over the edges that start there."""
+    out = torch.zeros_like(u)
+    for part in _chunks(len(weight), u.shape[1]):
+        out.index_add_(0, ends[0, part].long(), _rises(u, *ends[:, part]).abs_().mul_(weight[part, None]))
+    return out
+
+
+def dual_sweeps(
+    ends: Tensor, capacity: Tensor, huber: Tensor, mass: Tensor, flow: Tensor, u: Tensor, sweeps: int
+) -> None:
+    """Improve, in place, a dual flow of the TV prox and the signal u that it leaves. `capacity` and `huber` are per edge."""
+    problem = capacity[:, None].to(u.dtype), huber[:, None].to(u.dtype), mass.to(u.dtype)
+    flow[:], u[:] = graph_steps((ends[0].long(), ends[1].long()), *problem, flow, u, 3 * sweeps)
+
+
+def grid_steps(
+    lattice: Lattice,
+    f: Tensor,
+    mass: Tensor,
+    lam: Tensor,
+    huber: Tensor,
+    ages: Tensor,
+    state: tuple[Tensor, ...],
+    count: int,
+) -> None:
+    """Go on with Nesterov's ascent, in place, in the channels whose `lam` is positive; `ages` counts their steps so far.
+
+    `state` is the flow, the point ahead of it, and a weighted average of the signals met.
+    """
+    live, step = lam > 0, lattice.step(mass)
+    flow, ahead, average, f, lam, huber, ages = (
+        part[live].to(f.dtype) for part in (*state, f, lam, huber, ages[:, None])
+    )
+    for _ in range(count):
+        u = f + lattice.divergence(ahead) / mass
+        previous, flow = flow, lattice.ascend(ahead, u, step, lam, huber)
+        ahead, average, ages = (
+            flow + momentum(ages[:, None]) * (flow - previous),
+            average.lerp(u, 2 / (ages + 2)),
+            ages + 1,
+        )
+    for whole, part in zip(state, (flow, ahead, average), strict=True):
+        whole[live] = part
 
 
 def merge(edge_index: Tensor, num_nodes: int, directed: bool) -> Layout:

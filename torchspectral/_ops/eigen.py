@@ -58,6 +58,14 @@ def eigenpairs(
     return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype))
 
 
+def adjacency_vectors(g: Graph, k: int) -> Tensor:
+    """The eigenvectors of A with the k largest eigenvalues. A constant minus A is a Laplacian with a shift."""
+    parts = normalize(g, "none")
+    weight, _, mass = parts.pencil()
+    problem = EigenProblem(parts.topology, k, False, 1e-6, tie_width(torch.float64), torch.float64, False, 0.0)
+    return eigen(problem, weight, parts.degree.max() - parts.degree, mass, None)[1]
+
+
 def pair_count(g: Graph, k: int) -> int:
     k = checks.integer("k", k)
     if g.batch is None and k > g.num_nodes:

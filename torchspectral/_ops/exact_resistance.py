@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._autograd.constant import constant
+from .._autograd.constant import constant, with_derivative_of
 from .._graph import Members, Topology
 from .._graph.tracing import is_tracked, untracked
 from .._solvers.linear import DENSE_NODES, resistance_table
@@ -44,7 +44,7 @@ def with_derivative(circuit: Circuit, groups: Members, values: Tensor, tails: Te
     own = inverse.gather(1, groups.rank[:, None])[:, 0]
     across = inverse.flatten().index_select(0, tails * groups.largest + groups.rank[heads])
     rough = (own.index_select(0, tails) + own.index_select(0, heads) - 2 * across) * values.isfinite()
-    return values + (rough - rough.detach())
+    return with_derivative_of(rough, values)
 
 
 def exact_resistances(circuit: Circuit, pairs: Topology) -> Tensor:

@@ -12,8 +12,9 @@ from .._graph import GraphLike, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import is_tracked, value_range
 from .._solvers.errors import ConvergenceError
+from .channels import Channels
 from .eigen import apply_function, decompose
-from .normalize import Norm, normalize, signal_dtype
+from .normalize import Norm, normalize
 
 Response = Callable[[Tensor], Tensor]
 """Maps `(N, 1)` eigenvalues to gains `(N, 1)`, or `(N, channels)`."""
@@ -40,41 +41,17 @@ def _needed_degree(coefficients: Tensor, tol: float, noise: float) -> int:
     return int(value_range((tails > tol).sum(0))[1]) + 2
 
 
-class Signal:
+class Signal(Channels):
     """A checked signal on a normalized graph. `rows` is `(n, channels)` in the working precision."""
 
     def __init__(
         self, g: GraphLike, x: Any, norm: Norm, tau: checks.Scalar, mass: Any, tol: float | None = None
     ) -> None:
-        self.graph = g = graph_for_signal(g, x)
-        x = checks.tensor("x", x, g.device)
+        super().__init__(g := graph_for_signal(g, x), "x", x)
         self.settings, self.parts = {"tau": tau, "mass": mass}, normalize(g, norm, tau, mass)
         self.norm, self.is_walk = norm, norm != "none" and mass is None
-        self.shape, self.dtype = x.shape, signal_dtype(g, x)
-        self.rows = g._rows("x", x).to(self.parts.working_dtype(self.dtype))
+        self.rows = self.rows.to(self.parts.working_dtype(self.dtype))
         self.tol = checks.tolerance(tol, 1e-12 if self.dtype == torch.float64 else 1e-5)
-
-    def finish(self, rows: Tensor) -> Tensor:
-        return rows.to(self.dtype).reshape(self.shape)
-
-    def per_channel(
-        self, name: str, value: Any, low: float = 0, high: float = math.inf, strict: bool = False
-    ) -> Tensor:
-        """A hyperparameter as `(1,)` or `(channels,)` in float64."""
-        value = checks.hyperparameter(name, value, self.graph.device, low, high, strict)
-        return self.flatten_channels(name, value[None])[0]
-
-    def flatten_channels(self, name: str, values: Tensor) -> Tensor:
-        """`(N, ...)` as `(N, 1)` or `(N, channels)`; the trailing shape broadcasts against the signal's."""
-        channels, given = self.shape[len(self.graph._node_shape) :], values.shape[1:]
-        if given.numel() == 1:
-            return values.reshape(-1, 1)
-        if len(given) > len(channels) or any(
-            a not in (1, b) for a, b in zip(given[::-1], channels[::-1], strict=False)
-        ):
-            raise ValueError(f"{name} has shape {tuple(given)}, but the signal's channels have shape {tuple(channels)}")
-        aligned = values.reshape(len(values), *[1] * (len(channels) - len(given)), *given)
-        return aligned.expand(-1, *channels).flatten(1)
 
     def node_bounds(self) -> Tensor:
         """Per node; the largest in a graph bounds its eigenvalues."""

@@ -14,6 +14,12 @@ from .._kernels import kernels_for
 MAX_FULL_PAIRS = 2**26
 
 
+def gaussian_weights(exponent: Tensor, dtype: torch.dtype) -> Tensor:
+    """`exp(−exponent)`, cut to 0 before its reciprocal, which a gradient in a weight can reach, would overflow."""
+    limit = 300.0 if dtype == torch.float64 else 69.0
+    return ((-exponent.clamp_max(limit)).exp() * (exponent < limit)).to(dtype)
+
+
 class _Cloud:
     """Checked points. Searches run on a detached float64 copy in which members are contiguous."""
 
@@ -55,11 +61,10 @@ class _Cloud:
         return topology, edge_form(topology, self.x, self.x)
 
     def graph(self, topology: Topology, exponent: Tensor, kept: Tensor | slice = slice(None)) -> Graph:
-        # The gradient in a weight can reach its reciprocal, which must not overflow.
-        limit = 300.0 if self.dtype == torch.float64 else 69.0
-        weight = (-exponent.clamp_max(limit)).exp() * (exponent < limit)
         edge_index = torch.stack(topology.long_ends)[:, kept]
-        return Graph(edge_index, weight[kept].to(self.dtype), self.size, batch=self.batch)._shaped(self.shape)
+        return Graph(edge_index, gaussian_weights(exponent[kept], self.dtype), self.size, batch=self.batch)._shaped(
+            self.shape
+        )
 
 
 def _twice_variance(bandwidth: checks.Scalar | None, device: torch.device) -> Tensor | None:

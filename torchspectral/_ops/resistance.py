@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._autograd.constant import constant
 from .._graph import Graph, GraphLike, Topology, as_graph, checks
-from .._graph.tracing import eager, is_tracked, untracked
+from .._graph.tracing import eager, is_tracked, untracked, value_range
 from .._solvers.linear import resistance_table
 from .circuit import Circuit, solve_tolerance
 from .exact_resistance import (
@@ -168,10 +168,12 @@ def kirchhoff_index(
     """
     g = as_graph(g)
     circuit, members = Circuit(g, solve_tolerance(tol, g.dtype)), g._topology.members
+    connected = members.sum(circuit.totals(torch.ones_like(circuit.shift))) == members.sizes.square()
     if samples is None:
-        refuse_quadratic(members.largest, g.num_nodes, "samples")
-        circuit.system.exact = suits_elimination(members, members.largest)
-        trace = circuit.energies(members, members.largest, partial(unit_loads, members)).sum(1)
+        size = int(value_range(members.sizes * connected)[1]) if members.count else 0
+        refuse_quadratic(size, g.num_nodes, "samples")
+        circuit.system.exact = suits_elimination(members, size)
+        trace = circuit.energies(members, size, partial(unit_loads, members)).sum(1)
     else:
         samples, generator = checks.integer("samples", samples), seeded(generator)
         seed = int(uniform(generator, g.device, 1) * 2**52)
@@ -182,7 +184,6 @@ def kirchhoff_index(
             return (draws < 0.5).double().mul_(2).sub_(1)[members.rank]
 
         trace = circuit.energies(members, samples, probes).mean(1)
-    connected = members.sum(circuit.totals(torch.ones_like(circuit.shift))) == members.sizes.square()
     return g._per_graph((members.sizes * trace).where(connected, math.inf).to(g.dtype))
 
 

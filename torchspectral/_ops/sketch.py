@@ -8,7 +8,7 @@ from torch import Tensor
 from .._autograd.apply import edge_form
 from .._autograd.signs import random_currents
 from .._autograd.solve import linear_solve
-from .._graph import Graph, GraphLike, Topology, as_graph, checks
+from .._graph import Graph, GraphLike, Members, Topology, as_graph, checks
 from .._graph.tracing import eager, is_tracked, untracked
 from .blocks import in_blocks
 from .circuit import Circuit, solve_tolerance
@@ -27,7 +27,7 @@ def sketch_tolerance(g: Graph, tol: float | None) -> float:
 
 def dimension_for(eps: float, pairs: int) -> int:
     """Chernoff's bound for the chi-squared tail, which signs obey too, summed over the pairs."""
-    return math.ceil(2 * math.log(2 * max(pairs, 1) / _FAILURE) / (eps - math.log1p(eps)))
+    return math.ceil(2 * math.log(2 * max(pairs, 1) / _FAILURE) / max(eps - math.log1p(eps), 1e-30))
 
 
 class Sketch:
@@ -41,7 +41,10 @@ class Sketch:
         self.circuit, self.dim, topology, weight = circuit.require_attachment(), dim, circuit.topology, circuit.weight
         if dim * max(topology.num_pairs // 64, 1) > MAX_SKETCH_ENTRIES:
             raise ValueError(f"a sketch of dimension {dim} is too large for this graph; lower dim, or raise eps")
-        self.codes = random_bytes(seeded(generator), weight.device, topology.num_pairs, -(-dim // 8))
+        with untracked():  # Each graph of a batch gets the draws that it would get alone.
+            edges = Members(topology.members.of_node[topology.ends[0]], topology.members.count)
+            self.codes = random_bytes(seeded(generator), weight.device, edges.largest, -(-dim // 8))
+            self.codes = self.codes[edges.rank] if edges.count > 1 else self.codes
         self.weight, self.roots = weight, weight.detach().sqrt()
         if is_tracked(weight):
             tails, heads = topology.long_ends

@@ -5,6 +5,7 @@ from .embedding import DiffusionMap, RandomWalkEncoding, SpectralEmbedding
 from .kernel_graph import KernelGraph
 from .laplacian import Laplacian
 from .resistance import LabelPropagation, Resistance, ResistanceEmbedding
+from .tv import MulticlassFlow, RayleighFlow, TVFlow, TVProx
 
 __all__ = [
     "DiffusionMap",
@@ -13,10 +14,14 @@ __all__ = [
     "LabelPropagation",
     "Laplacian",
     "LazyWalk",
+    "MulticlassFlow",
     "PPRDiffusion",
     "PolynomialFilter",
     "RandomWalkEncoding",
+    "RayleighFlow",
     "Resistance",
     "ResistanceEmbedding",
     "SpectralEmbedding",
+    "TVFlow",
+    "TVProx",
 ]

@@ -4,12 +4,15 @@ from .cholesky import factorize
 from .dense import eigh, nearest, within
 from .elimination import factorize_exactly, write_resistances
 from .forest import Forest, aggregates, routing_energy, spanning_forest
+from .grid import grid_steps
 from .lanes import padded_width
+from .levelling import level_exactly
 from .products import add_slot_form, center, column_dots, edge_form, empty, recur
 from .signs import gather_signs, spread_signs
 from .structure import breadth_first, compress, contract, fill_slots, label_components, merge, renumber
 from .triangular import Factor, solve_factored
 from .updates import descend, redirect
+from .variation import dual_sweeps, gather_slopes, spread_slopes, variation
 
 __all__ = [
     "Factor",
@@ -22,6 +25,7 @@ __all__ = [
     "compress",
     "contract",
     "descend",
+    "dual_sweeps",
     "edge_form",
     "eigh",
     "empty",
@@ -29,7 +33,10 @@ __all__ = [
     "factorize_exactly",
     "fill_slots",
     "gather_signs",
+    "gather_slopes",
+    "grid_steps",
     "label_components",
+    "level_exactly",
     "merge",
     "nearest",
     "padded_width",
@@ -40,6 +47,8 @@ __all__ = [
     "solve_factored",
     "spanning_forest",
     "spread_signs",
+    "spread_slopes",
+    "variation",
     "within",
     "write_resistances",
 ]

@@ -121,6 +121,14 @@ def row_span(starts: Array, low: int, high: int, part: int, parts: int) -> tuple
     return _row_at(starts, low, high, base + first), _row_at(starts, low, high, base + last)
 
 
+@helper
+def find_root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
 def array(tensor: torch.Tensor) -> Array:
     """The tensor's memory as a contiguous array; a strided tensor is copied."""
     return tensor.contiguous().numpy(force=True)

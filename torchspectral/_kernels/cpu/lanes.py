@@ -162,3 +162,30 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.fadd(builder.fmul(x, y, flags=("contract",)), z, flags=("contract",))
 
     return _elementwise(fused, a, b, c)
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * len(vectors)), name)
+    return builder.call(function, vectors, fastmath=("nnan", "nsz"))
+
+
+@intrinsic
+def clamp(_: Any, a: Any, bound: Any) -> Any:
+    """a, kept within ±`bound`."""
+
+    def within(builder: Any, x: Any, high: Any) -> Any:
+        return _call(builder, "maxnum", _call(builder, "minnum", x, high), builder.fneg(high))
+
+    return _elementwise(within, a, bound)
+
+
+@intrinsic
+def shrinkage(_: Any, squares: Any, bound: Any) -> Any:
+    """`min(1, bound / √squares)`, for a positive bound."""
+
+    def factor(builder: Any, x: Any, high: Any) -> Any:
+        return builder.fdiv(high, _call(builder, "maxnum", _call(builder, "sqrt", x), high))
+
+    return _elementwise(factor, squares, bound)

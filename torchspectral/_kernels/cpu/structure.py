@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..stencil import Layout, Stencil
-from .jit import Array, array, helper, indices, kernel
+from .jit import Array, array, find_root, helper, indices, kernel
 
 _WINDOW = 512
 
@@ -102,19 +102,11 @@ def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
     return Stencil(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]))
 
 
-@helper
-def _root(parent: Array, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
-
-
 @kernel
 def _label_components(ends: Array, weight: Array, parent: Array, labels: Array) -> int:
     for edge in range(len(weight)):
         if weight[edge] > 0:
-            a, b = _root(parent, ends[0, edge]), _root(parent, ends[1, edge])
+            a, b = find_root(parent, ends[0, edge]), find_root(parent, ends[1, edge])
             parent[max(a, b)] = min(a, b)
     count = 0
     for node in range(len(labels)):

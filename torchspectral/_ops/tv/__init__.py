@@ -1,0 +1,1 @@
+"""Total variation: its prox, its flows, and the cuts and clusters that they find."""

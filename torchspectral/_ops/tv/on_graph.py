@@ -1,0 +1,115 @@
+"""Total variation on a graph."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from ..._autograd.constant import constant, label_components, with_derivative_of
+from ..._autograd.signs import downhill_currents
+from ..._autograd.solve import linear_solve
+from ..._graph.tracing import is_tracked
+from ..._kernels.lattice import graph_steps
+from ..._solvers.linear import SymmetricSystem
+from ..._solvers.tv_graph import GraphProx, huber_function, outflow, rises
+from .domain import Domain
+
+_THREADED_PAIRS = 20_000
+
+
+class GraphDomain(Domain):
+    @cached_property
+    def weight(self) -> Tensor:
+        return self.graph._merged_weight()[0]
+
+    @cached_property
+    def _usage(self) -> dict[int, Tensor]:
+        return {}
+
+    def _on_edges(self, per_member: Tensor) -> Tensor:
+        """Something that broadcasts as each pair's member's entry."""
+        return per_member if self.members.count == 1 else per_member[self.members.of_node[self.graph._topology.ends[0]]]
+
+    def variation(self, u: Tensor, huber: Tensor | None = None) -> Tensor:
+        topology = self.graph._topology
+        if huber is not None:
+            terms = self.weight[:, None] * huber_function(rises(topology, u).abs(), self._on_edges(huber))
+            return self.members.sum(torch.zeros_like(u).index_add(0, topology.long_ends[0], terms))
+        value = self.members.sum(constant(partial(topology.kernels.variation, topology.ends), self.weight, u))
+        if is_tracked(u) or is_tracked(self.weight):
+            return with_derivative_of(self.members.sum(u * downhill_currents(topology, u, self.weight)), value)
+        return value
+
+    def prox(self, f: Tensor, lam: Tensor, huber: Tensor | None = None) -> Tensor:
+        topology, softness = self.graph._topology, torch.zeros_like(lam) if huber is None else huber
+        if self.iterations is not None:
+            capacity = self.weight[:, None] * self._on_edges(lam)
+            problem = capacity, self._on_edges(softness), self.mass, torch.zeros_like(capacity), f
+            return graph_steps(topology.long_ends, *problem, self.iterations)[1]
+        inputs = self.weight, self.mass, f, lam, softness
+        u = constant(self._solve, *inputs)
+        if not any(map(is_tracked, inputs)) or not u.numel():
+            return u
+        return with_derivative_of(self._averaged(f, lam, u) if huber is None else self._smoothed(f, lam, huber, u), u)
+
+    def _solve(self, weight: Tensor, mass: Tensor, f: Tensor, lam: Tensor, huber: Tensor) -> Tensor:
+        topology, u, usage = self.graph._topology, torch.empty_like(f), self._usage
+        tol = self.tol or (1e-20 if self.is_precise else 1e-10)
+
+        def solve(channel: int) -> None:
+            capacity, softness = weight * self._on_edges(lam[:, channel]), self._on_edges(huber[:, channel])
+            problem = GraphProx(topology, capacity, softness.expand_as(weight), mass, f[:, channel].contiguous())
+            u[:, channel], usage[channel] = problem.solve(usage.get(channel), tol)
+
+        if f.shape[1] > 1 and f.is_cpu and topology.num_pairs > _THREADED_PAIRS and not huber.any():
+            with ThreadPoolExecutor(
+                torch.get_num_threads(), initializer=torch.set_grad_enabled, initargs=(False,)
+            ) as pool:
+                list(pool.map(solve, range(f.shape[1])))
+        else:
+            list(map(solve, range(f.shape[1])))
+        return u
+
+    def _averaged(self, f: Tensor, lam: Tensor, u: Tensor) -> Tensor:
+        """On each flat piece of u, the mean of what the edges that leave the piece leave of f."""
+        topology, mass = self.graph._topology, self.mass[:, None]
+        capacities = (self.weight.detach() * self._on_edges(column) for column in lam.detach().T)
+        labels = [
+            label_components(topology, c * (rises(topology, x) == 0)) for c, x in zip(capacities, u.T, strict=True)
+        ]
+        pieces = torch.stack(labels, 1)
+        charge = mass * f - self.members.spread(lam) * downhill_currents(topology, u, self.weight)
+        charge, volume = (
+            torch.zeros_like(x).scatter_add(0, pieces, x).gather(0, pieces) for x in (charge, mass.expand_as(u))
+        )
+        return charge / volume
+
+    def _smoothed(self, f: Tensor, lam: Tensor, huber: Tensor, u: Tensor) -> Tensor:
+        """Steep edges carry their capacity and the others conduct, which is a linear system."""
+        topology, columns = self.graph._topology, []
+        system = SymmetricSystem(topology, 1e-12 if self.is_precise else 1e-5, False)
+        for channel, x in enumerate(u.T):
+            capacity, softness = self.weight * self._on_edges(lam[:, channel]), self._on_edges(huber[:, channel])
+            steep = (rise := rises(topology, x)).abs() > softness
+            load = self.mass * f[:, channel] - outflow(topology, capacity * (rise.sign() * steep))
+            columns.append(linear_solve(system, capacity / softness * ~steep, self.mass, load[:, None]))
+        return torch.cat(columns, 1)
+
+
+class RoughDomain(GraphDomain):
+    """For searches that need no gradient: a prox is `iterations` sweeps in float32, on all channels at once."""
+
+    _state: tuple[Tensor, Tensor] | None = None
+
+    def prox(self, f: Tensor, lam: Tensor, huber: Tensor | None = None) -> Tensor:
+        topology, channels = self.graph._topology, f.shape[1]
+        width, unit, mass_unit = topology.kernels.padded_width(channels), self.weight.mean(), self.mass.mean()
+        # Scaled so that all channels have the same capacities, and the last flow stays feasible.
+        scale = self.members.spread(lam * unit / mass_unit)
+        start = torch.nn.functional.pad((f / scale).where(scale > 0, 0).float(), (0, width - channels))
+        flow, moved = self._state or (start.new_zeros(topology.num_pairs, width), torch.zeros_like(start))
+        u, problem = start + moved, (self.weight / unit, torch.zeros_like(self.weight), self.mass / mass_unit)
+        topology.kernels.dual_sweeps(topology.ends, *problem, flow, u, self.iterations)
+        self._state = flow, u - start
+        return (u[:, :channels] * scale).where(scale > 0, f)

@@ -1,0 +1,185 @@
+"""Cuts and clusters: flows from several starts with a rough prox, of which the best result counts."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph.convert import graph_for_signal
+from ..._graph.tracing import eager
+from ..clustering import class_count, cluster_rows, k_means, spectral_clustering, with_fragments, without_fragments
+from ..cuts import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
+from ..diffusion import lazy_walk
+from ..eigen import eigenpairs
+from ..labels import label_values, propagate_labels
+from ..normalize import require_undirected
+from ..parts import detached, induced, member_by_member
+from ..randomness import seeded, uniform
+from .balance import Balance, share
+from .multiclass import Competition
+from .on_graph import GraphDomain, RoughDomain
+from .rayleigh import PACE, Descent
+
+_MIXED_VECTORS, _CUT_STEPS, _POLISHED, _POLISH_STEPS = 4, 15, 3, 10
+_CLUSTER_STEPS, _CLUSTER_SWEEPS, _CLUSTER_PACE = 16, 10, 0.6
+
+
+@eager
+def cheeger_cut(
+    g: GraphLike, objective: Objective = "expansion", *, starts: int = 16, generator: torch.Generator | None = None
+) -> tuple[Tensor, Tensor]:
+    """`(mask, value)`: a set with a small `cut_value`, on the smaller side. It is never worse than the Fiedler sweep.
+
+    `rayleigh_flow` runs from the Fiedler vector and from random mixes of the next eigenvectors, `starts` in all. A
+    disconnected graph gives a union of components, with the value 0. The value is differentiable in the weights.
+
+    >>> ts.cheeger_cut(ts.graphs.lollipop(5, 3))
+    (tensor([False, False, False, False, False,  True,  True,  True]), tensor(0.3333))
+    """
+    checks.one_of("objective", objective, OBJECTIVES[1:])
+    g, starts = require_undirected(as_graph(g)), checks.integer("starts", starts)
+    if g.num_nodes < 2:
+        raise ValueError(f"a cut needs at least 2 nodes, got {g.num_nodes}")
+    fixed, mixes = detached(g), 2 * uniform(seeded(generator), g.device, _MIXED_VECTORS, starts) - 1
+    members, sizes = fixed._topology.members, node_sizes(fixed, objective)
+    weight, mass = (
+        fixed._merged_weight()[0],
+        sizes.where(sizes > 0, members.spread(members.max(sizes[:, None]))[:, 0] * 1e-9).clamp_min(1e-100),
+    )
+    mixes[:, 0] = torch.arange(_MIXED_VECTORS) == 0
+    count = min(_MIXED_VECTORS + 1, max(members.largest, 2))
+    vectors = eigenpairs(fixed.to(torch.float32), count, mass=mass, tol=1e-2)[1][:, 1:].double()
+    best = torch.zeros(g.num_nodes, 1, dtype=torch.bool, device=g.device)
+
+    def keep_best(scores: Tensor) -> None:
+        masks = torch.stack(
+            [best[:, 0], *(best_level_set(fixed._topology, objective, weight, sizes, x) for x in scores.T)], 1
+        )
+        best[:] = masks.gather(
+            1, members.spread(cut_values(fixed, masks, objective).argmin(1, keepdim=True)).expand_as(best)
+        )
+
+    def descent(domain: GraphDomain, start: Tensor) -> Descent:
+        return Descent(
+            Balance(domain, None, "median" if objective in ("expansion", "conductance") else "mean"), start
+        ).begin()
+
+    keep_best(vectors)
+    if len(weight) and weight.max() > 0:
+        sweeps = min(max(round(members.largest**0.5 / 2), 30), 150)  # Flow must cross a mesh.
+        rough = descent(RoughDomain(fixed, mass, sweeps, None, False), vectors @ mixes[: count - 1])
+        for _ in range(_CUT_STEPS):
+            rough.step(rough.automatic_step(PACE))
+        masks = torch.stack([best_level_set(fixed._topology, objective, weight, sizes, x) for x in rough.u.T], 1)
+        values = cut_values(fixed, masks, objective)
+        chosen = members.spread(values.topk(min(_POLISHED, starts), largest=False).indices).expand(g.num_nodes, -1)
+        exact = descent(GraphDomain(fixed, mass, None, None, False), masks.gather(1, chosen).double())
+        for _ in range(_POLISH_STEPS):
+            before = exact.ratio
+            exact.step(exact.automatic_step(PACE))
+            if not (exact.ratio < before * (1 - 1e-6)).any():
+                break
+        keep_best(exact.u)
+    is_larger = 2 * members.sum(sizes * best[:, 0]) > members.sum(sizes)
+    mask = g._per_node(best[:, 0] ^ members.spread(is_larger))
+    return mask, cut_value(g, mask, objective)
+
+
+def _settled(g: Graph, start: Tensor, fixed: Tensor | None, steps: int = _CLUSTER_STEPS) -> Competition:
+    flow = Competition(RoughDomain(g, torch.ones_like(start[:, 0]), _CLUSTER_SWEEPS, None, False), start, fixed)
+    for _ in range(steps):
+        flow.step(None, _CLUSTER_PACE)
+    return flow
+
+
+def _one_hot(classes: Tensor, k: int) -> Tensor:
+    return torch.nn.functional.one_hot(classes, k).double()
+
+
+def _decided(g: Graph, memberships: Tensor) -> Tensor:
+    """Nodes on a boundary follow their wider neighbourhood, where the least cut is often a toss-up."""
+    return lazy_walk(g, memberships, 3, "rw").argmax(1)
+
+
+def _evened(scores: Tensor) -> Tensor:
+    """The scores with an offset for each class, so that the classes come out about equally large."""
+    scores = share(scores, scores.std())
+    for _ in range(30):
+        scores = scores - 0.3 * ((4 * scores).softmax(1).mean(0) * scores.shape[1]).clamp_min(1e-3).log()
+    return scores
+
+
+def _guesses(g: Graph, k: int, count: int, generator: torch.Generator) -> list[Tensor]:
+    """k-means on between k and 2k eigenvectors. The extra ones often split classes that the first k confuse."""
+    rows = cluster_rows(g, min(2 * k, g.num_nodes), "njw")
+    widths = torch.linspace(k, rows.shape[1], count + 2)[1:-1].round().int().tolist()
+    return [k_means(torch.nn.functional.normalize(rows[:, :width]), k, generator, 2) for width in widths]
+
+
+def _least(flows: list[Competition]) -> Tensor:
+    """The memberships with the least sum of ratios, among those where the fewest classes have died out."""
+    return min(
+        flows, key=lambda flow: (-len(flow.memberships.argmax(1).unique()), float(flow.ratios.sum()))
+    ).memberships
+
+
+def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generator) -> Tensor:
+    """The flows from several readings of Poisson learning vote. The result competes with those from spectral guesses."""
+    from scipy.optimize import linear_sum_assignment
+
+    k, scores = fixed.shape[1], propagate_labels(g, fixed, tol=1e-3)
+    standard = share(scores - scores.mean(0), scores.std(0))
+    readings = _one_hot(scores.argmax(1), k), _one_hot(_evened(scores).argmax(1), k), (standard + 1) / k
+    candidates = [torch.stack([_settled(g, start, fixed).memberships for start in readings]).mean(0)]
+    for guess in _guesses(g, k, starts // 3, generator):
+        clusters = _one_hot(guess, k)
+        affinity = share(clusters.T @ standard, clusters.sum(0)[:, None]) + clusters.T @ (fixed / fixed.sum(0))
+        candidates.append(
+            _one_hot(guess.new_tensor(linear_sum_assignment(affinity.numpy(force=True), True)[1])[guess], k)
+        )
+    return _decided(g, _least([_settled(g, start, fixed) for start in candidates]))
+
+
+def _from_spectrum(g: Graph, k: int, starts: int, generator: torch.Generator) -> Tensor:
+    main = without_fragments(g, k)
+    core = induced(g, main)
+    guesses = [spectral_clustering(core, k, generator=generator), *_guesses(core, k, starts - 1, generator)]
+    classes = _least([_settled(core, _one_hot(guess, k), None, 2 * _CLUSTER_STEPS) for guess in guesses]).argmax(1)
+    return with_fragments(g, main, classes if len(classes.unique()) == k else guesses[0], k)
+
+
+@eager
+def tv_cluster(
+    g: GraphLike, k: int, *, labels: Any = None, starts: int = 9, generator: torch.Generator | None = None
+) -> Tensor:
+    """`(n,)`: k classes of comparable size with a small cut, by `multiclass_flow`.
+
+    With `labels` (−1 meaning unknown) the flow starts from Poisson learning, labelled nodes keep their class, and only
+    labelled classes occur. Without, it starts from `starts` spectral clusterings, and the least sum of ratios wins.
+
+    >>> ts.tv_cluster(ts.graphs.dumbbell(3), 2, labels=torch.tensor([1, -1, -1, -1, -1, 0]))
+    tensor([1, 1, 1, 0, 0, 0])
+    """
+    g = require_undirected(as_graph(g) if labels is None else graph_for_signal(g, labels))
+    k, starts = class_count(g, k), checks.integer("starts", starts)
+    known = None if labels is None else label_values(g, checks.index_tensor("labels", labels), k)[0]
+    seed = int(uniform(seeded(generator), g.device, 1) * 2**52)
+
+    def find(member: Graph, nodes: Tensor | slice) -> Tensor:
+        own = torch.Generator().manual_seed(seed)
+        if known is None or not known[nodes].any():
+            count = min(k, member.num_nodes)
+            is_plain = count == 1 or not member._merged_weight()[0].any()
+            return (
+                spectral_clustering(member, count, generator=own)
+                if is_plain
+                else _from_spectrum(member, count, starts, own)
+            )
+        fixed = known[nodes]
+        present = fixed.any(0).nonzero()[:, 0]
+        is_plain = len(present) == 1 or not member._merged_weight()[0].any()
+        classes = present[:1] if is_plain else present[_from_labels(member, fixed[:, present], starts, own)]
+        return fixed.argmax(1).where(fixed.any(1), classes)
+
+    return g._per_node(member_by_member(detached(g), find, torch.int64))
