@@ -11,7 +11,7 @@ import torchspectral as ts
 def draw() -> Figure:
     full = torch.tensor(load_sample_image("flower.jpg")).permute(2, 0, 1) / 255
     image = torch.nn.functional.avg_pool2d(full, 4).permute(1, 2, 0)
-    g = ts.image_graph(image, 3, patch=3, bandwidth=0.25)
+    g = ts.image_graph(image, 3, patch=3, bandwidth=0.12)
     fiedler = ts.spectral_embedding(g, 1, "none")[:, 0]
     mask, value = ts.cheeger_cut(g)
     print(f"Expansion: {value:.4f} by TV, {ts.sweep_cut(g, fiedler, 'expansion')[1]:.4f} by the Fiedler sweep")

@@ -1,6 +1,7 @@
 """The TV prox at a relative gap of 1e-6 beside cut pursuit and a primal–dual loop, and on an image beside scikit-image.
 
-Cut pursuit is under the GPL and is not installed with the others: `pip install --no-binary pycut-pursuit pycut-pursuit`.
+Cut pursuit is under the GPL, and must be built against the installed NumPy:
+`pip install wheel && pip install --no-build-isolation --no-binary pycut-pursuit pycut-pursuit`.
 """
 
 import math
@@ -19,7 +20,7 @@ import torchspectral as ts
 from . import common
 from .common import EdgeList, alarm, best_of, best_time, milliseconds, timed
 
-GAP, STRENGTHS, PATIENCE = 1e-6, {"weak": 0.5, "strong": 5.0}, 25
+GAP, STRENGTHS, PATIENCE = 1e-6, {"weak": 1.0, "strong": 5.0}, 25
 
 
 def objective(edges: EdgeList, f: Tensor, u: Tensor) -> float:
@@ -108,7 +109,7 @@ def main() -> None:
             rows.append(on_graph(edges, strength))
             common.print_row(name, title, *map(milliseconds, rows[-1]))
     for column, title in enumerate(("Backward ÷ forward", "Cut pursuit", "Primal–dual"), 1):
-        print(f"{title}: {common.summary([min(row[column] / row[0], PATIENCE) for row in rows])}")
+        print(f"{title}: {common.summary([row[column] / row[0] for row in rows if row[column] < math.inf])}")
 
 
 if __name__ == "__main__":

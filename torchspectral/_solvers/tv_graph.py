@@ -13,7 +13,8 @@ from .._kernels import cpu
 from .errors import ConvergenceError
 from .linear import SymmetricSystem
 
-_SWEEPS, _DEVICE_SWEEPS, _DEVICE_ROUNDS, _NEWTON_STEPS = 12, 100, 30, 200
+_SWEEPS, _DEVICE_SWEEPS, _DEVICE_ROUNDS, _NEWTON_STEPS = 6, 100, 30, 200
+_SPARSE_ROUNDS, _SETTLED = 30, 0.01
 _ROUNDING = 1e-12
 """A gap below it is accepted once it stops falling."""
 
@@ -54,8 +55,8 @@ class GraphProx:
     def _left_by(self, flow: Tensor) -> Tensor:
         return self.f - outflow(self.topology, flow) / self.mass
 
-    def _sweep(self, flow: Tensor, u: Tensor, rounds: int = 1) -> None:
-        topology, sweeps = self.topology, rounds * (_SWEEPS if u.is_cpu else _DEVICE_SWEEPS)
+    def _sweep(self, flow: Tensor, u: Tensor) -> None:
+        topology, sweeps = self.topology, _SWEEPS if u.is_cpu else _DEVICE_SWEEPS
         topology.kernels.dual_sweeps(
             topology.ends, self.capacity, self.huber, self.mass, flow[:, None], u[:, None], sweeps
         )
@@ -99,7 +100,12 @@ class GraphProx:
             self._sweep(flow, u)
             if self._gap(flow, snapped := self._snapped(flow, u)) <= tol:
                 return flow, snapped
-        self._sweep(flow, u, 2)
+        # Sweeps pay until u has all but settled. On dense graphs they cost more and help less.
+        for _ in range(max(2, min(_SPARSE_ROUNDS * len(u) // len(flow), _SPARSE_ROUNDS))):
+            before = u.clone()
+            self._sweep(flow, u)
+            if before.dist(u) <= _SETTLED * self.f.dist(u):
+                break
         on_host = [part.cpu() for part in (topology.ends, self.capacity, self.mass, self.f, flow, u)]
         flow, u = cpu.level_exactly(topology.stencil, tol if topology.members.count == 1 else 0.0, *on_host)
         flow, u = flow.to(self.f.device), u.to(self.f.device)
@@ -110,7 +116,7 @@ class GraphProx:
         # An edge that conducts better than this is flat to rounding either way, and its flow could not be resolved.
         self.huber = self.huber.maximum(self.capacity / (1e13 * self.mass.sum()))
         gap, previous = 1e100, 1e300
-        while tol < gap < previous / 4:
+        while tol < gap < previous / 2:
             self._sweep(flow, u)
             previous, gap = gap, self._gap(flow, u)
         for _ in range(_NEWTON_STEPS):

@@ -96,7 +96,7 @@ def _discharge(graph: tuple, queue: Array, active: int, size: int) -> None:
     """Push and relabel, first in first out, for about as long as measuring the heights again would take."""
     starts, neighbours, edges, arcs, nodes = graph
     head, tail, relabels = 0, active % size, 0
-    while active and 2 * relabels < size + 20:
+    while active and 3 * relabels < size + 20:
         i = queue[head]
         node, head, active = nodes[i], (head + 1) * (head + 1 < size), active - 1
         while node.excess > 0 and node.height < size:

@@ -7,7 +7,7 @@ from torch import Tensor
 from .jit import Array, array, even_span, indices, kernel, threaded, threads_for
 from .lanes import Tile, clamp, fma, load, minus, store, tile_for, times
 
-_RELAXATION = 1.8
+_RELAXATION = 1.7
 
 
 @kernel
