@@ -103,6 +103,10 @@ CASES = {
         )[0],
     ),
     "multiclass flow": (small, lambda g, p: ts.multiclass_flow(g, signal(g) ** 3 * p[1:], steps=1, pace=p[0] / 5)[0]),
+    "eigsh": (small, lambda g, p: everything(ts.eigsh(p[0] * oracle.adjacency(g), 2, "largest"))),
+    "scaling at ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.kernel_pca(oracle.adjacency(g), 2))),
+    "min cut": (small, lambda g, p: ts.min_cut(g, 0, 6)[1] ** 2 + ts.sweep_cut(g, signal(g)[:, 0])[1]),
+    "mixing time": (small, lambda g, p: ts.mixing_time(g, p[1])),
     "ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.eigenpairs(g, 3)[1])),
     "diffusion map": (
         lambda: oracle.zoo("cycle"),

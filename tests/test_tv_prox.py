@@ -120,6 +120,22 @@ def test_batches_and_many_channels(huber):
     assert_close(ts.total_variation(whole, f)[2], ts.total_variation(parts[2], signals[2]))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("huber", [1e-8, 1e-11, 1e-14])
+def test_a_tiny_huber_has_the_gradient_of_none(dtype, huber):
+    g, f, probe = oracle.zoo("large heavy-tailed"), *torch.randn(2, 300, dtype=dtype)
+    slopes = [oracle.gradient(ts.tv_prox(g, f.requires_grad_(), 0.2, huber=h) @ probe, f)[0] for h in (huber, 0)]
+    assert_close(*slopes, 1e-4)
+
+
+def test_a_grid_takes_a_huge_huber_and_a_gradient_along_its_solution():
+    f = 0.3 * torch.rand(32, 32, dtype=torch.float64)
+    f[8:16, 8:] += 1
+    assert_close(ts.tv_prox(ts.Grid((32, 32)), f, 0.3, huber=1e14), f)
+    u = ts.tv_prox(ts.Grid((32, 32)), f.requires_grad_(), 0.1)
+    assert_close(oracle.gradient(u.square().sum(), f)[0], 2 * u, 1e-4)
+
+
 def test_images_keep_their_layout():
     image = torch.rand(6, 5, 3)
     assert_close(

@@ -3,21 +3,27 @@
 from . import graphs, nn
 from ._graph import Graph, as_graph
 from ._graph.grid import Grid
+from ._ops.biased import locally_biased_vector
+from ._ops.bounds import cheeger_bounds, mixing_time, spectral_gap, suggest_k
 from ._ops.clustering import spectral_clustering
-from ._ops.cuts import cut_value, sweep_cut
+from ._ops.cuts import cut_value, normalized_cut_loss, ratio_cut_loss, sweep_cut
 from ._ops.diffusion import heat, lazy_walk, ppr
 from ._ops.eigen import eigenpairs
 from ._ops.embedding import commute_embedding, diffusion_map, spectral_embedding
 from ._ops.filters import polynomial_filter, spectral_filter
+from ._ops.flow_cuts import improve_cut, leighton_rao, min_cut
 from ._ops.from_image import image_graph
 from ._ops.from_points import gaussian_graph, knn_graph, radius_graph
 from ._ops.labels import propagate_labels
 from ._ops.laplacian import LaplacianOperator, dirichlet_energy, laplacian
+from ._ops.local import community_profile, l1_pagerank, local_cluster, push_pagerank
+from ._ops.manifold import isomap, kernel_pca, lle, mds
 from ._ops.ranking import eigenvector_centrality, katz, pagerank
 from ._ops.resistance import commute_time, kirchhoff_index, leverage_scores, resistance, resistance_matrix, sparsify
 from ._ops.sketch import resistance_embedding
 from ._ops.solve import harmonic, solve
 from ._ops.structure import add_self_loops, components, degree, density_normalize, incidence
+from ._ops.symmetric import eigsh
 from ._ops.tv.multiclass import multiclass_flow
 from ._ops.tv.partition import cheeger_cut, tv_cluster
 from ._ops.tv.prox import TVSpectrum, total_variation, tv_flow, tv_prox, tv_spectrum
@@ -33,7 +39,9 @@ __all__ = [
     "TVSpectrum",
     "add_self_loops",
     "as_graph",
+    "cheeger_bounds",
     "cheeger_cut",
+    "community_profile",
     "commute_embedding",
     "commute_time",
     "components",
@@ -44,26 +52,41 @@ __all__ = [
     "dirichlet_energy",
     "eigenpairs",
     "eigenvector_centrality",
+    "eigsh",
     "gaussian_graph",
     "graphs",
     "harmonic",
     "heat",
     "image_graph",
+    "improve_cut",
     "incidence",
+    "isomap",
     "katz",
+    "kernel_pca",
     "kirchhoff_index",
     "knn_graph",
+    "l1_pagerank",
     "laplacian",
     "lazy_walk",
+    "leighton_rao",
     "leverage_scores",
+    "lle",
+    "local_cluster",
+    "locally_biased_vector",
+    "mds",
+    "min_cut",
+    "mixing_time",
     "multiclass_flow",
     "nn",
+    "normalized_cut_loss",
     "pagerank",
     "polynomial_filter",
     "ppr",
     "propagate_labels",
+    "push_pagerank",
     "radius_graph",
     "random_walk_encoding",
+    "ratio_cut_loss",
     "rayleigh_flow",
     "resistance",
     "resistance_embedding",
@@ -73,6 +96,8 @@ __all__ = [
     "spectral_clustering",
     "spectral_embedding",
     "spectral_filter",
+    "spectral_gap",
+    "suggest_k",
     "sweep_cut",
     "total_variation",
     "tv_cluster",

@@ -10,11 +10,13 @@ within a cluster, as in Gram–Schmidt, which is how the null vectors are built,
 exactly. Eigenvalues alone need no solve.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._graph import Members
 from .._solvers.eigen import EigenProblem, Spectrum
 from .apply import apply_laplacian, edge_form
 from .primitive import Primitive, filled, save
@@ -23,29 +25,64 @@ from .primitive import Primitive, filled, save
 def eigen(
     problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None
 ) -> tuple[Tensor, Tensor]:
+    return family_eigen(_Laplacians(problem), weight, shift, mass, init)
+
+
+def family_eigen(
+    family: "Family", weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None
+) -> tuple[Tensor, Tensor]:
     """Λ `(B, k, k)` in float64, and V `(n, k)`."""
-    return _Eigen.apply(_Solved(problem), weight, shift, mass, init)[:2]
+    return _Eigen.apply(family, weight, shift, mass, init)[:2]
 
 
-class _Solved:
-    """The solvers' state. `vmap` solves several problems; a ticket, batched like any tensor, picks one."""
+class Family(ABC):
+    """Symmetric matrices that take the place of L, and are linear in their weights.
 
-    def __init__(self, problem: EigenProblem) -> None:
-        self.problem, self.topology, self.members = problem, problem.topology, problem.topology.members
-        self.spectra: list[Spectrum] = []
+    It keeps the solvers' state. `vmap` solves several problems; a ticket, batched like any tensor, picks one.
+    """
+
+    def __init__(self, members: Members) -> None:
+        self.members = members
+        self.spectra: list[Any] = []
+
+    @abstractmethod
+    def spectrum(self, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> Any:
+        """Something with the attributes and the `resolve` of `Spectrum`."""
+
+    @abstractmethod
+    def product(self, weight: Tensor, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def form(self, y: Tensor, x: Tensor) -> Tensor:
+        """The gradient of `yᵀ product(weight, x)` in the weights."""
 
     def perturb(self, d_weight: Tensor, d_shift: Tensor, d_mass: Tensor, matrix: Tensor, x: Tensor) -> Tensor:
         """`dK x − dM x Λ`."""
         diagonal = _scaled(d_shift, x) - _scaled(d_mass, self.members.combine(x, matrix))
-        return apply_laplacian(self.topology, d_weight, x) + diagonal
+        return self.product(d_weight, x) + diagonal
 
     def pull_back(self, needs: tuple[bool, ...], y: Tensor, matrix: Tensor, x: Tensor) -> list[Any]:
         """The adjoint of `perturb` at y."""
         return [
-            edge_form(self.topology, y, x) if needs[0] else None,
+            self.form(y, x) if needs[0] else None,
             _row_dots(y, x) if needs[1] else None,
             -_row_dots(y, self.members.combine(x, matrix)) if needs[2] else None,
         ]
+
+
+class _Laplacians(Family):
+    def __init__(self, problem: EigenProblem) -> None:
+        super().__init__(problem.topology.members)
+        self.problem = problem
+
+    def spectrum(self, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> Spectrum:
+        return Spectrum(self.problem, weight, shift, mass, init)
+
+    def product(self, weight: Tensor, x: Tensor) -> Tensor:
+        return apply_laplacian(self.problem.topology, weight, x)
+
+    def form(self, y: Tensor, x: Tensor) -> Tensor:
+        return edge_form(self.problem.topology, y, x)
 
 
 def _scaled(factors: Tensor, x: Tensor) -> Tensor:
@@ -62,8 +99,8 @@ def _gauge(tied: Tensor) -> Tensor:
 
 class _Eigen(Primitive):
     @staticmethod
-    def forward(solved: _Solved, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> tuple:
-        spectrum = Spectrum(solved.problem, weight, shift, mass, init)
+    def forward(solved: Family, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> tuple:
+        spectrum = solved.spectrum(weight, shift, mass, init)
         solved.spectra.append(spectrum)
         tied = (spectrum.labels[:, :, None] == spectrum.labels[:, None, :]).double()
         # The spectrum must not keep an output, whose autograd node keeps the spectrum.
@@ -121,7 +158,7 @@ class _Resolve(Primitive):
     """
 
     @staticmethod
-    def forward(solved: _Solved, *args: Tensor) -> Tensor:
+    def forward(solved: Family, *args: Tensor) -> Tensor:
         *_, ticket, load = args
         return solved.spectra[int(ticket)].resolve(load)
 

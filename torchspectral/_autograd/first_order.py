@@ -1,4 +1,4 @@
-"""A symmetric linear map that stands in for the derivative of an implicit function, and refuses a second derivative."""
+"""Rules that hold for first derivatives, and refuse second ones."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +10,11 @@ from .primitive import Primitive, save
 
 Solver = Callable[..., tuple[Tensor, Tensor]]
 _REFUSAL = "the exact prox on a Grid has first derivatives only; pass iterations= for higher ones"
+
+
+def only_first_order(derivative: Tensor, argument: Tensor, refusal: str) -> Tensor:
+    """A derivative taken at `argument`, which raises if it is differentiated again."""
+    return _Last.apply(lambda x, _: x.clone(), refusal, derivative, argument)
 
 
 def response(solver: Solver, point: tuple[Tensor, ...], first: Tensor, second: Tensor) -> Tensor:
@@ -24,34 +29,39 @@ class _Response(Primitive):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
-        ctx.solver = inputs[0]
+        solver = inputs[0]
+        ctx.solver = lambda _first, _second, *args: solver(*args)
         save(ctx, *inputs[1:])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
         saved = ctx.saved_tensors
-        return None, *_Last.apply(ctx.solver, *saved, grad, torch.zeros_like(saved[1])), *[None] * (len(saved) - 2)
+        return (
+            None,
+            *_Last.apply(ctx.solver, _REFUSAL, *saved, grad, torch.zeros_like(saved[1])),
+            *[None] * (len(saved) - 2),
+        )
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
-        return _Last.apply(ctx.solver, *ctx.saved_tensors, *tangents[1:3])[0]
+        return _Last.apply(ctx.solver, _REFUSAL, *ctx.saved_tensors, *tangents[1:3])[0]
 
 
 class _Last(Primitive):
     """It takes the original arguments too, so that autograd cannot go past it without asking."""
 
     @staticmethod
-    def forward(solver: Solver, *args: Tensor) -> tuple[Tensor, Tensor]:
-        return solver(*args[2:])
+    def forward(function: Callable[..., Any], refusal: str, *args: Tensor) -> Any:
+        return function(*args)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
-        pass
+        ctx.refusal = inputs[1]
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple:  # type: ignore[override]
-        raise NotImplementedError(_REFUSAL)
+        raise NotImplementedError(ctx.refusal)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor) -> tuple:
-        raise NotImplementedError(_REFUSAL)
+        raise NotImplementedError(ctx.refusal)

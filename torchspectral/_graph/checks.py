@@ -78,8 +78,15 @@ def scalar(
     return value.reshape(())
 
 
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, strict: bool = False) -> float:
+    """A `scalar` whose derivative is not wanted."""
+    if isinstance(value, float) and low < value < high:
+        return value
+    return float(scalar(name, value, torch.device("cpu"), low, high, strict).detach())
+
+
 def tolerance(tol: float | None, default: float) -> float:
-    return default if tol is None else float(scalar("tol", tol, torch.device("cpu"), 0, 1, strict=True))
+    return default if tol is None else number("tol", tol, 0, 1, strict=True)
 
 
 def integer(name: str, value: Any, low: int = 1) -> int:

@@ -60,20 +60,14 @@ def _is_edge_list(obj: Any) -> bool:
 
 
 def _convert(obj: Any, directed: bool | None) -> Graph:
-    libraries = {kind.__module__.partition(".")[0] for kind in type(obj).__mro__}
+    libraries = _libraries(obj)
     if "networkx" in libraries:
         return _from_networkx(obj, obj.is_directed() if directed is None else directed)
     directed = bool(directed)
-    if isinstance(obj, Tensor) and obj.layout != torch.strided:
-        return _from_sparse(obj, directed)
+    if entries := sparse_entries(obj):
+        return _from_entries(*entries, directed)
     if isinstance(obj, Tensor | np.ndarray):
         return _from_dense(checks.tensor("graph", obj), directed)
-    if "scipy" in libraries and hasattr(obj, "tocoo"):
-        coo = obj.tocoo()
-        return _from_entries(np.stack([coo.row, coo.col]), coo.data, coo.shape, directed)
-    if "torch_sparse" in libraries:
-        rows, columns, values = obj.coo()
-        return _from_entries(torch.stack([rows, columns]), values, obj.sparse_sizes(), directed)
     if "torch_geometric" in libraries and getattr(obj, "edge_index", None) is not None:
         return Graph(obj.edge_index, obj.edge_weight, obj.num_nodes, batch=obj.batch, directed=directed)
     raise TypeError(
@@ -82,18 +76,29 @@ def _convert(obj: Any, directed: bool | None) -> Graph:
     )
 
 
-def _from_sparse(matrix: Tensor, directed: bool) -> Graph:
+def _libraries(obj: Any) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(obj).__mro__}
+
+
+def sparse_entries(matrix: Any) -> tuple[Any, Any, tuple[int, ...]] | None:
+    """The index, the values and the shape of any kind of sparse matrix."""
+    if "scipy" in _libraries(matrix) and hasattr(matrix, "tocoo"):
+        coo = matrix.tocoo()
+        return np.stack([coo.row, coo.col]), coo.data, coo.shape
+    if "torch_sparse" in _libraries(matrix):
+        rows, columns, values = matrix.coo()
+        return torch.stack([rows, columns]), values, matrix.sparse_sizes()
+    if not isinstance(matrix, Tensor) or matrix.layout == torch.strided:
+        return None
     if matrix.dim() != 2:
         raise ValueError(
             f"a sparse graph must be one matrix; only dense batches have shapes like {tuple(matrix.shape)}"
         )
     if matrix.layout == torch.sparse_csr:
         rows = torch.repeat_interleave(matrix.crow_indices().diff())
-        return _from_entries(
-            torch.stack([rows, matrix.col_indices()]), _CsrValues.apply(matrix), matrix.shape, directed
-        )
+        return torch.stack([rows, matrix.col_indices()]), _CsrValues.apply(matrix), matrix.shape
     entries = matrix.to_sparse_coo().coalesce()
-    return _from_entries(entries.indices(), entries.values(), matrix.shape, directed)
+    return entries.indices(), entries.values(), matrix.shape
 
 
 class _CsrValues(torch.autograd.Function):

@@ -88,6 +88,16 @@ class Topology:
 
     @cached_property
     @untracked()
+    def listings(self) -> tuple[Stencil, Tensor, Tensor]:
+        """A stencil of the listed entries, each slot's part of its entry's weight, and the weights if none are given."""
+        nodes = torch.arange(self.num_nodes * self.has_loops, dtype=torch.int32, device=self.ends.device)
+        stencil = self.kernels.compress(
+            torch.cat([self.ends, nodes.expand(2, -1)], 1)[:, self.pair_of], self.num_nodes, True
+        )
+        return stencil, (self.share / (1 + (self.pair_of >= self.num_pairs)))[stencil.edges], 1 / self.repeats.double()
+
+    @cached_property
+    @untracked()
     def ordering(self) -> Ordering:
         order, depth = self.kernels.breadth_first(self.stencil)
         return Ordering(order, depth, self.kernels.renumber(self.stencil, order))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager
+from .cuts import normalized_cut_loss
 from .eigen import adjacency_vectors, eigenpairs
 from .normalize import degree_of, require_undirected
 from .parts import detached, induced, member_by_member
@@ -52,23 +53,16 @@ def cluster_rows(g: Graph, k: int, method: Method, tau: float | None = None) -> 
 
 
 def without_fragments(g: Graph, k: int) -> Tensor:
-    """The mask of the components worth clustering: at least the k largest, if they are all much of a size."""
+    """The mask of the components worth clustering. Exactly k components are all worth it."""
     labels = components(g)
     sizes = labels.bincount()
     is_main = sizes >= min(_FRAGMENT * g.num_nodes / k, _FRAGMENT * float(sizes.max()))
     return torch.ones_like(is_main)[labels] if len(sizes) == k or sizes[is_main].sum() < k else is_main[labels]
 
 
-def with_fragments(g: Graph, main: Tensor, classes: Tensor, k: int) -> Tensor:
-    """Deal the components outside `main` to the classes in turn, since nothing ties them to any."""
-    return in_order_of_appearance((components(g) % k).masked_scatter(main, classes), k)
-
-
-def normalized_cut(g: Graph, classes: Tensor, k: int) -> Tensor:
-    tails, heads = (classes[end] for end in g._topology.long_ends)
-    crossing = g._merged_weight()[0] * (tails != heads)
-    cuts = tails.bincount(crossing, k) + heads.bincount(crossing, k)
-    return (cuts / classes.bincount(degree_of(g), k)).nan_to_num(1.0).sum()
+def with_fragments(main: Tensor, classes: Tensor, k: int) -> Tensor:
+    """The nodes outside `main` join the largest class, since nothing ties them to any."""
+    return in_order_of_appearance(classes.bincount().argmax().expand(len(main)).masked_scatter(main, classes), k)
 
 
 def _automatic(g: Graph, k: int, generator: torch.Generator) -> Tensor:
@@ -76,18 +70,16 @@ def _automatic(g: Graph, k: int, generator: torch.Generator) -> Tensor:
     core = g if main.all() else induced(g, main)
     labels = components(core)
     if labels.max() >= k - 1:  # Each of the largest is a class, and the others join them in turn.
-        return with_fragments(
-            g, main, (labels.bincount().argsort(descending=True, stable=True).argsort() % k)[labels], k
-        )
+        return with_fragments(main, (labels.bincount().argsort(descending=True, stable=True).argsort() % k)[labels], k)
     rows = cluster_rows(core, k, "shi-malik")
     candidates = [k_means(points, k, generator) for points in (torch.nn.functional.normalize(rows, eps=1e-30), rows)]
     # Dangling trees have the least cuts of a sparse network, and say nothing about the rest of it.
     sound = [c for c in candidates if c.bincount(minlength=k).median() >= _FRAGMENT * core.num_nodes / k]
     if sound:
-        classes = min(sound, key=lambda c: float(normalized_cut(core, c, k)))
+        classes = min(sound, key=lambda c: float(normalized_cut_loss(core, torch.nn.functional.one_hot(c, k))))
     else:
         classes = k_means(cluster_rows(core, k, "regularized"), k, generator)
-    return with_fragments(g, main, classes, k)
+    return with_fragments(main, classes, k)
 
 
 def class_count(g: Graph, k: int) -> int:
@@ -118,7 +110,7 @@ def spectral_clustering(
     if tau is not None:
         if method not in ("auto", "regularized"):
             raise ValueError(f'tau belongs to method="regularized", not to {method!r}')
-        method, tau = "regularized", float(checks.scalar("tau", tau, g.device, 0))
+        method, tau = "regularized", checks.number("tau", tau, 0)
 
     def find(member: Graph, _: object) -> Tensor:
         count, own = min(k, member.num_nodes), torch.Generator().manual_seed(seed)

@@ -6,10 +6,13 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
+from .._autograd.apply import apply_laplacian
 from .._autograd.constant import constant
 from .._graph import Graph, GraphLike, Topology, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import eager
+from .._solvers.operator import degrees
+from .channels import Channels
 from .normalize import degree_of, require_undirected
 
 Objective = Literal["cut", "expansion", "conductance", "ratio", "normalized"]
@@ -86,3 +89,34 @@ def sweep_cut(g: GraphLike, score: Any, objective: Objective = "conductance") ->
     inputs = g._merged_weight()[0], node_sizes(g, objective), score.double()
     mask = g._per_node(constant(lambda *plain: best_level_set(g._topology, objective, *plain), *inputs))
     return mask, cut_value(g, mask, objective)
+
+
+def _soft_cut(g: GraphLike, memberships: Any, objective: Objective) -> Tensor:
+    signal = Channels(g := require_undirected(graph_for_signal(g, memberships)), "memberships", memberships)
+    checks.in_range("memberships", p := signal.rows.double(), 0, 1 + 1e-3)
+    topology, weight = g._topology, g._merged_weight()[0]
+    leaving = p * (apply_laplacian(topology, weight, p) + degrees(topology, weight)[:, None] * (1 - p))
+    cuts, sizes = topology.members.sum(leaving), topology.members.sum(node_sizes(g, objective)[:, None] * p)
+    return g._per_graph((cuts / sizes.where(sizes > 0, 1)).sum(1)).to(signal.dtype)
+
+
+@eager
+def normalized_cut_loss(g: GraphLike, memberships: Any) -> Tensor:
+    """The sum over the classes of the expected cut over the expected volume, for `(n, k)` probabilities of each class.
+
+    For hard classes it is the normalized cut. Differentiable in the memberships and the weights.
+
+    >>> ts.normalized_cut_loss(ts.graphs.dumbbell(3), torch.eye(2).repeat_interleave(3, 0))
+    tensor(0.2857)
+    """
+    return _soft_cut(g, memberships, "normalized")
+
+
+@eager
+def ratio_cut_loss(g: GraphLike, memberships: Any) -> Tensor:
+    """As `normalized_cut_loss`, over the expected number of nodes.
+
+    >>> ts.ratio_cut_loss(ts.graphs.dumbbell(3), torch.eye(2).repeat_interleave(3, 0))
+    tensor(0.6667)
+    """
+    return _soft_cut(g, memberships, "ratio")

@@ -32,7 +32,7 @@ def image_graph(image: Any, radius: float = 1.5, *, bandwidth: checks.Scalar | N
     if patch % 2 == 0:
         raise ValueError(f"patch must be odd, got {patch}")
     checks.in_range("image", image)
-    (height, width), radius = image.shape[:2], float(checks.scalar("radius", radius, image.device, 1))
+    (height, width), radius = image.shape[:2], checks.number("radius", radius, 1)
     down, across = min(int(radius), height - 1), min(int(radius), width - 1)
     if height * width * min(math.pi * radius**2, (2 * down + 1) * (2 * across + 1)) / 2 > 2 * MAX_FULL_PAIRS:
         raise ValueError(f"radius {radius} on {height} × {width} pixels is over the limit of 2**27 edges")

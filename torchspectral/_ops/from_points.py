@@ -20,7 +20,7 @@ def gaussian_weights(exponent: Tensor, dtype: torch.dtype) -> Tensor:
     return ((-exponent.clamp_max(limit)).exp() * (exponent < limit)).to(dtype)
 
 
-class _Cloud:
+class Cloud:
     """Checked points. Searches run on a detached float64 copy in which members are contiguous."""
 
     def __init__(self, x: Any, batch: Any) -> None:
@@ -92,7 +92,7 @@ def knn_graph(
     tensor([[0, 1],
             [1, 2]])
     """
-    cloud, k = _Cloud(x, batch), checks.integer("k", k)
+    cloud, k = Cloud(x, batch), checks.integer("k", k)
     if cloud.batch is None and k >= cloud.size:
         raise ValueError(f"k is too large: {k} neighbours were asked among {cloud.size} points")
     scale = _twice_variance(bandwidth, cloud.x.device)
@@ -112,7 +112,7 @@ def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | No
     >>> ts.radius_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1.5, bandwidth=1.0).weight
     tensor([0.6065])
     """
-    cloud = _Cloud(x, batch)
+    cloud = Cloud(x, batch)
     radius, scale = (
         checks.scalar("radius", radius, cloud.x.device, 0, strict=True),
         _twice_variance(bandwidth, cloud.x.device),
@@ -131,7 +131,7 @@ def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 1
     >>> ts.gaussian_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1.0).weight
     tensor([0.6065, 0.0111, 0.1353])
     """
-    cloud, k = _Cloud(x, batch), checks.integer("k", k)
+    cloud, k = Cloud(x, batch), checks.integer("k", k)
     if (count := sum(size * (size - 1) // 2 for size in cloud.members.sizes.tolist())) > MAX_FULL_PAIRS:
         raise ValueError(f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph")
     scale = _twice_variance(bandwidth, cloud.x.device)

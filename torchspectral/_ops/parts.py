@@ -8,6 +8,12 @@ from torch import Tensor
 from .._graph import Graph
 
 
+def require_lone(g: Graph) -> Graph:
+    if g.batch is not None:
+        raise ValueError("this function takes one graph at a time, but g is a batch")
+    return g
+
+
 def induced(g: Graph, mask: Tensor) -> Graph:
     """The lone graph on the nodes of `mask`, in their order."""
     edges = g.edge_index.long()

@@ -41,7 +41,7 @@ def _resistances(
         checks.in_range("pairs", listed, 0, g.num_nodes - 1)
         asked = Topology.checked(listed, g.num_nodes, None, False)
     if eps is not None:
-        dim = dimension_for(float(checks.scalar("eps", eps, g.device, 0, 1, strict=True)), asked.num_pairs)
+        dim = dimension_for(checks.number("eps", eps, 0, 1, strict=True), asked.num_pairs)
         dim = dim if dim < min(asked.num_pairs, g._topology.pieces.largest) else None
     if dim is None:
         circuit = Circuit(g, solve_tolerance(tol, g.dtype), by_degree=True)
@@ -197,7 +197,7 @@ def sparsify(g: GraphLike, eps: float, *, generator: Generator = None) -> Graph:
     >>> ts.sparsify(ts.graphs.clique(400), 0.9).num_edges < 12_000
     True
     """
-    g, eps = as_graph(g), float(checks.scalar("eps", eps, torch.device("cpu"), 0, 1, strict=True))
+    g, eps = as_graph(g), checks.number("eps", eps, 0, 1, strict=True)
     generator, topology, (weight, loops) = seeded(generator), g._topology, g._merged_weight()
     fixed = Graph(torch.stack(topology.long_ends), weight.detach(), g.num_nodes, directed=g.directed)
     dim = None if suits_elimination(topology.pieces, 0) else _SPARSIFIER_DIM

@@ -27,6 +27,8 @@ def choose_method(network: Network, digits: float, effort: float) -> tuple[Metho
     pull = float(network.shift.sum() / network.weight.sum()) if network.is_grounded else 0.0
     plain = digits * min(0.6 * depth + 1, 2 * math.sqrt(1 + 1 / (pull + TINY)))
     patience = 1 if network.weight.is_cpu else _DEVICE_PATIENCE
+    if network.weight.is_cpu and topology.num_pairs < 300 * plain < 50_000:  # Each step has a fixed cost too.
+        return "factor", 3 * digits
     if plain < patience * (11 * digits + 30 / effort):
         return "diagonal", plain
     # Small graphs and those close to a tree factor in no time. On the rest a factor pays only over many columns.

@@ -9,6 +9,7 @@ from .errors import ConvergenceError
 from .tv_graph import huber_function
 
 _FLOAT32_GAP, _FLOAT32_STEPS = 3e-5, 600
+_DERIVATIVE_TOL, _DERIVATIVE_POLISH = 1e-4, 2000
 _RESTART_GAIN = 1e-2
 _POLISH_WORK, _POLISH_STEPS, _MAX_STEPS = 2 * 10**8, 30_000, 10**6
 
@@ -35,6 +36,7 @@ class GridProx:
             dual -= self.huber / (2 * self.lam.clamp_min(1e-300)) * flow.square().sum((1, 2))
         objectives = torch.stack([self._objective(left), self._objective(average), self.f.square() @ self.mass[0] / 2])
         objective, which = objectives.min(0)
+        dual += 1e-15 * objectives[2]  # Its rounding.
         return left.where(which[:, None] == 0, average * (which[:, None] == 1)), (
             objective - dual
         ) / objective.clamp_min(1e-300)
@@ -64,7 +66,7 @@ class GridProx:
 
 
 def solve_linearized(
-    lattice: Lattice, mass: Tensor, normal: Tensor, softness: Tensor, load: Tensor, strain: Tensor, tol: float
+    lattice: Lattice, mass: Tensor, normal: Tensor, softness: Tensor, load: Tensor, strain: Tensor, goal: float
 ) -> tuple[Tensor, Tensor]:
     """`(x, z)` with `mass x − div z = load` and `P ∇x − softness z = P strain`, where P removes each `normal` from z.
 
@@ -79,10 +81,10 @@ def solve_linearized(
 
     scaling, residual = 1 / (2 / mass.min() + softness), tangent(lattice.gradient(load / mass) - strain)
     z, direction = torch.zeros_like(residual), scaling * residual
-    energy = initial = dots(residual, direction)
-    found, recent = torch.zeros_like(energy), torch.zeros_like(energy)
-    for count in range(1, _MAX_STEPS):
-        running = energy > 1e-26 * initial
+    energy = dots(residual, direction)
+    found, recent = dots(load, load / mass), torch.zeros_like(energy)
+    for count in range(1, _MAX_STEPS // 10):
+        running = energy > 1e-26 * found
         if not running.any():
             break
         image = tangent(lattice.gradient(lattice.divergence(direction) / -mass)).addcmul_(softness, direction)
@@ -93,7 +95,7 @@ def solve_linearized(
         direction = update.addcmul_((energy / previous).where(running, 0), direction)
         if count % 20 == 0:
             found += recent
-            if not (recent * count > 20 * tol**2 * found).any():
+            if not (recent * count > 20 * (goal if count < _DERIVATIVE_POLISH else _DERIVATIVE_TOL) ** 2 * found).any():
                 break
             recent = torch.zeros_like(recent)
     else:

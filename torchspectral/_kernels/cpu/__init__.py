@@ -6,8 +6,9 @@ from .elimination import factorize_exactly, write_resistances
 from .forest import Forest, aggregates, routing_energy, spanning_forest
 from .grid import grid_steps
 from .lanes import padded_width
-from .levelling import level_exactly
+from .levelling import level_exactly, minimum_cut
 from .products import add_slot_form, center, column_dots, edge_form, empty, recur
+from .push import Push
 from .signs import gather_signs, spread_signs
 from .structure import breadth_first, compress, contract, fill_slots, label_components, merge, renumber
 from .triangular import Factor, solve_factored
@@ -17,6 +18,7 @@ from .variation import dual_sweeps, gather_slopes, spread_slopes, variation
 __all__ = [
     "Factor",
     "Forest",
+    "Push",
     "add_slot_form",
     "aggregates",
     "breadth_first",
@@ -38,6 +40,7 @@ __all__ = [
     "label_components",
     "level_exactly",
     "merge",
+    "minimum_cut",
     "nearest",
     "padded_width",
     "recur",

@@ -233,3 +233,21 @@ def level_exactly(
         # A set may swallow one neighbour a round, so ever gentler slopes are opened too, and at last all of them.
         slack = max(8 * slack, steepest) * (this_round >= _PATIENT_ROUNDS) if this_round < _MAX_ROUNDS - 2 else np.inf
     return torch.from_numpy(arcs["flow"].copy()), torch.from_numpy(values)
+
+
+@kernel
+def _route(graph: tuple, members: Array, queue: Array) -> bool:
+    """One round of pushes. False once no excess can reach a deficit."""
+    active = _measure_heights(graph, members, queue)[1]
+    _discharge(graph, queue, active, len(members))
+    return active > 0
+
+
+def minimum_cut(stencil: Stencil, capacity: Tensor, excess: Tensor) -> Tensor:
+    """The nodes that reach no deficit once all the excess that can has flowed to the deficits."""
+    n = len(excess)
+    arcs, nodes, queue = np.zeros(len(capacity), _ARC), np.zeros(n, _NODE), np.empty(n + 1, np.uint32)
+    arcs["capacity"], nodes["excess"], members = array(capacity), array(excess), np.arange(n, dtype=np.uint32)
+    while n and _route((*stencil.arrays, arcs, nodes), members, queue):
+        pass
+    return torch.from_numpy(nodes["height"] == _FAR)

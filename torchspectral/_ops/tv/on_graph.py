@@ -16,6 +16,7 @@ from ..._solvers.tv_graph import GraphProx, huber_function, outflow, rises
 from .domain import Domain
 
 _THREADED_PAIRS = 20_000
+_BLUR = 1e-9
 
 
 class GraphDomain(Domain):
@@ -55,7 +56,8 @@ class GraphDomain(Domain):
 
     def _solve(self, weight: Tensor, mass: Tensor, f: Tensor, lam: Tensor, huber: Tensor) -> Tensor:
         topology, u, usage = self.graph._topology, torch.empty_like(f), self._usage
-        tol = self.tol or (1e-20 if self.is_precise else 1e-10)
+        is_delicate = self.is_precise or bool(((huber > 0) & (huber < 1e-4 * self.members.max(f.abs()))).any())
+        tol = self.tol or (1e-20 if is_delicate else 1e-10)
 
         def solve(channel: int) -> None:
             capacity, softness = weight * self._on_edges(lam[:, channel]), self._on_edges(huber[:, channel])
@@ -91,7 +93,9 @@ class GraphDomain(Domain):
         system = SymmetricSystem(topology, 1e-12 if self.is_precise else 1e-5, False)
         for channel, x in enumerate(u.T):
             capacity, softness = self.weight * self._on_edges(lam[:, channel]), self._on_edges(huber[:, channel])
-            steep = (rise := rises(topology, x)).abs() > softness
+            # Below this a rise may be the solver's error, whatever huber is.
+            blur = _BLUR * self._on_edges(self.members.max(self.centred(f[:, channel, None]).detach().abs())[:, 0])
+            steep = (rise := rises(topology, x)).abs() > softness.maximum(blur)
             load = self.mass * f[:, channel] - outflow(topology, capacity * (rise.sign() * steep))
             columns.append(linear_solve(system, capacity / softness * ~steep, self.mass, load[:, None]))
         return torch.cat(columns, 1)

@@ -87,5 +87,5 @@ class GridDomain(Domain):
         slope = normal + (gradient / huber.detach().clamp_min(1e-300)).where(~steep & (fixed_lam == 0), 0)
         load = mass * (f - u) + lam[:, 0] * lattice.divergence(slope)
         strain = flow * ~steep * (huber / lam.where(lam > 0, 1))
-        tol = 1e-9 if self.is_precise and lattice.size <= 4096 else 1e-4
-        return response(partial(solve_linearized, lattice, tol=tol), (fixed_mass, normal, softness), load, strain)
+        goal = 1e-9 if self.is_precise and lattice.size <= 4096 else 1e-4
+        return response(partial(solve_linearized, lattice, goal=goal), (fixed_mass, normal, softness), load, strain)

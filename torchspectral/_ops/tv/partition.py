@@ -89,7 +89,10 @@ def cheeger_cut(
 def _settled(g: Graph, start: Tensor, fixed: Tensor | None, steps: int = _CLUSTER_STEPS) -> Competition:
     flow = Competition(RoughDomain(g, torch.ones_like(start[:, 0]), _CLUSTER_SWEEPS, None, False), start, fixed)
     for _ in range(steps):
+        before = flow.memberships
         flow.step(None, _CLUSTER_PACE)
+        if before.dist(flow.memberships, torch.inf) < 1e-3:
+            break
     return flow
 
 
@@ -119,9 +122,12 @@ def _guesses(g: Graph, k: int, count: int, generator: torch.Generator) -> list[T
 
 def _least(flows: list[Competition]) -> Tensor:
     """The memberships with the least sum of ratios, among those where the fewest classes have died out."""
-    return min(
-        flows, key=lambda flow: (-len(flow.memberships.argmax(1).unique()), float(flow.ratios.sum()))
-    ).memberships
+
+    def rank(flow: Competition) -> tuple[int, float]:
+        sizes = flow.memberships.sum(0)
+        return int((sizes < 0.1 * sizes.mean()).sum()), float(flow.ratios.sum())
+
+    return min(flows, key=rank).memberships
 
 
 def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generator) -> Tensor:
@@ -146,7 +152,7 @@ def _from_spectrum(g: Graph, k: int, starts: int, generator: torch.Generator) ->
     core = induced(g, main)
     guesses = [spectral_clustering(core, k, generator=generator), *_guesses(core, k, starts - 1, generator)]
     classes = _least([_settled(core, _one_hot(guess, k), None, 2 * _CLUSTER_STEPS) for guess in guesses]).argmax(1)
-    return with_fragments(g, main, classes if len(classes.unique()) == k else guesses[0], k)
+    return with_fragments(main, classes if len(classes.unique()) == k else guesses[0], k)
 
 
 @eager

@@ -1,0 +1,74 @@
+"""Spectral clustering, the eigengap and the soft cut losses."""
+
+import oracle
+import pytest
+import torch
+from oracle import assert_close
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+
+import torchspectral as ts
+from torchspectral._ops.clustering import METHODS
+from torchspectral._ops.parts import induced
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("size", [40, 200])
+def test_every_method_recovers_blocks(method, size):
+    g, blocks = ts.graphs.block_model([size, size + 10, size - 5], 0.6, 0.03)
+    assert torch.equal(ts.spectral_clustering(g, 3, method), blocks)
+    assert ts.suggest_k(g) == 3
+
+
+@pytest.mark.parametrize("sizes", [[300, 300, 300], [2000, 30, 400, 15], [50] * 12])
+def test_separated_blobs_come_out_exactly(sizes):
+    blobs = torch.repeat_interleave(torch.tensor(sizes))
+    g = ts.knn_graph(torch.randn(len(blobs), 3) + 20 * blobs[:, None], 10)
+    assert torch.equal(ts.spectral_clustering(g, len(sizes)), blobs)
+
+
+def test_touching_blobs_beside_a_far_one():
+    blobs = torch.repeat_interleave(torch.tensor([400, 400, 100]))
+    g = ts.knn_graph(torch.randn(900, 2) + torch.tensor([0, 3.5, 50])[blobs, None], 15)
+    assert adjusted_rand_score(blobs, ts.spectral_clustering(g, 3)) > 0.93
+
+
+@pytest.mark.parametrize("method", ["regularized", "auto"])
+def test_polblogs(method):
+    g, sides = oracle.real_graph("polblogs"), oracle.real_labels("polblogs")
+    main = ts.components(g) == ts.components(g).bincount().argmax()
+    wrong = int((ts.spectral_clustering(induced(g, main), 2, method) != sides[main]).sum())
+    assert min(wrong, 1222 - wrong) <= 85
+
+
+def test_cora_is_not_split_into_fragments():
+    classes = ts.spectral_clustering(oracle.real_graph("cora"), 7)
+    assert classes.bincount().max() < 0.6 * len(classes) and classes.bincount().min() > 30
+    assert normalized_mutual_info_score(oracle.real_labels("cora"), classes) > 0.33
+
+
+@pytest.mark.parametrize("name", oracle.ZOO)
+@pytest.mark.parametrize("method", METHODS)
+def test_any_graph_alone_or_in_a_batch(name, method):
+    g = oracle.zoo(name)
+    alone = ts.spectral_clustering(g, min(2, g.num_nodes), method)
+    assert alone.unique().tolist() == [0, 1][: g.num_nodes]
+    assert torch.equal(ts.spectral_clustering(oracle.union(ts.graphs.path(4), g, batch=True), 2, method)[4:], alone)
+
+
+@pytest.mark.parametrize("name", ["loops and repeats", "isolated nodes", "square grid"])
+def test_soft_cuts(name):
+    g = oracle.learnable(oracle.zoo(name))
+    p, a = torch.randn(g.num_nodes, 3, dtype=torch.float64).softmax(1).requires_grad_(), oracle.adjacency(g)
+    cuts = (p * ((a - a.diag().diag()) @ (1 - p))).sum(0)
+    for loss, sizes, objective in (
+        (ts.normalized_cut_loss, a.sum(1) @ p, "normalized"),
+        (ts.ratio_cut_loss, p.sum(0), "ratio"),
+    ):
+        actual, expected, mask = loss(g, p), (cuts / sizes).sum(), torch.arange(g.num_nodes) < 2
+        for pair in zip(
+            (actual, *oracle.gradient(actual, g.weight, p)),
+            (expected, *oracle.gradient(expected, g.weight, p)),
+            strict=True,
+        ):
+            assert_close(*pair)
+        assert_close(loss(g, torch.stack([mask, ~mask], 1)), ts.cut_value(g, mask, objective))

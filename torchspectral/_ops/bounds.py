@@ -1,0 +1,77 @@
+"""What the low eigenvalues say about a graph's cuts, walks and clusters."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .._graph import Graph, GraphLike, as_graph, checks
+from .._graph.tracing import eager
+from .eigen import eigenpairs
+from .normalize import Norm, degree_of
+from .parts import detached
+
+
+def _gap(g: Graph, norm: Norm = "sym") -> Tensor:
+    if g.num_nodes < 2:
+        raise ValueError(f"a spectral gap needs at least 2 nodes, got {g.num_nodes}")
+    return eigenpairs(g, 2, norm)[0][..., 1]
+
+
+@eager
+def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
+    """λ₂, the second smallest eigenvalue of the Laplacian: 0 if the graph is disconnected. Differentiable in the weights.
+
+    >>> ts.spectral_gap(ts.graphs.clique(5))
+    tensor(1.2500)
+    """
+    return _gap(as_graph(g), norm)
+
+
+@eager
+def cheeger_bounds(g: GraphLike) -> tuple[Tensor, Tensor]:
+    """`(λ₂ / 2, √(2 λ₂))`. The least conductance, and that of the Fiedler sweep, lie between them.
+
+    >>> ts.cheeger_bounds(ts.graphs.cycle(4))
+    (tensor(0.5000), tensor(1.4142))
+    """
+    gap = _gap(as_graph(g))
+    return gap / 2, (2 * gap.where(gap > 0, 1)).sqrt() * (gap > 0)
+
+
+@eager
+def mixing_time(g: GraphLike, eps: checks.Scalar = 0.25) -> Tensor:
+    """After this many steps a lazy walk from any node is within `eps` of its limit π, in total variation distance.
+
+    The bound is `(2 / λ₂) ln(1 / (2 eps √min π))`, and `inf` on a disconnected graph. Differentiable in the weights.
+
+    >>> ts.mixing_time(ts.graphs.cycle(4))
+    tensor(2.7726)
+    """
+    g = as_graph(g)
+    eps, gap, degree, members = (
+        checks.scalar("eps", eps, g.device, 0, 1, strict=True),
+        _gap(g),
+        degree_of(g),
+        g._topology.members,
+    )
+    degree = degree.where(degree > 0, 1)
+    rarest = g._per_graph(members.max((members.spread(members.sum(degree)) / degree)[:, None])[:, 0])
+    steps = (rarest.clamp_min(1).log() / 2 - (2 * eps).log()).clamp_min(0) * 2 / gap.where(gap > 0, 1)
+    return steps.where(gap > 0, math.inf).to(g.dtype)
+
+
+@eager
+def suggest_k(g: GraphLike, max_k: int = 20) -> Tensor:
+    """The number of clusters, from 2 to `max_k`, after which the eigenvalues of `L_sym` make their largest step.
+
+    Steps are measured between square roots, as Cheeger's inequality suggests. More components than `max_k` give `max_k`.
+
+    >>> ts.suggest_k(ts.graphs.block_model([30, 30, 30], 0.5, 0.02)[0])
+    tensor(3)
+    """
+    g, max_k = as_graph(g), checks.integer("max_k", max_k, 2)
+    if g.num_nodes < 3:
+        raise ValueError(f"suggest_k needs at least 3 nodes, got {g.num_nodes}")
+    steps = eigenpairs(detached(g).to(torch.float32), min(max_k + 1, g.num_nodes))[0].sqrt().diff()[..., 1:]
+    return (steps.argmax(-1) + 2).where(steps.amax(-1) > 0, steps.shape[-1] + 1)

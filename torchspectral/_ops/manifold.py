@@ -1,0 +1,128 @@
+"""Classical scaling, and the manifold embeddings of Tenenbaum et al. and of Roweis and Saul."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._autograd.paths import path_sums
+from .._graph import checks
+from .._graph.tracing import eager, is_tracked, raw, untracked
+from .eigen import apply_function
+from .from_points import Cloud
+from .symmetric import lowest_pairs, symmetric_matrix
+
+MAX_ISOMAP_POINTS = 16_384
+
+
+def _principal(gram: Tensor, k: int) -> Tensor:
+    """The top k eigenvectors of the centred float64 matrix, each times the root of its eigenvalue if that is positive."""
+    means = gram.mean(0)
+    matrix, vectors = lowest_pairs(
+        (means - gram).add_(means[:, None] - means.mean()), None, len(gram), checks.integer("k", k)
+    )
+    values = -matrix.diagonal()[None, :, None]
+    is_positive = values > 1e-12 * values.abs().max()
+    root = values.where(is_positive, 1).sqrt()
+    # Of √(−λ), for the eigenvalues λ of the negated matrix.
+    derivatives = [part * is_positive for part in (root, -0.5 / root, -0.25 / root**3)]
+    return (
+        vectors @ apply_function(matrix[None], derivatives, torch.eye(k, dtype=gram.dtype, device=gram.device)[None])[0]
+    )
+
+
+@eager
+def kernel_pca(kernel: Any, k: int) -> Tensor:
+    """`(n, k)`: the principal components of the points behind an `(n, n)` kernel matrix. Differentiable in it.
+
+    >>> x = torch.tensor([[0.0], [1.0], [5.0]])
+    >>> ts.kernel_pca(x @ x.T, 1).T
+    tensor([[-2., -1.,  3.]])
+    """
+    kernel = symmetric_matrix("kernel", kernel)
+    return _principal(kernel.double(), k).to(kernel.dtype)
+
+
+@eager
+def mds(distances: Any, k: int) -> Tensor:
+    """`(n, k)`: classical scaling of an `(n, n)` matrix of distances. Differentiable in it.
+
+    A direction whose eigenvalue is not positive comes out as 0.
+
+    >>> ts.mds(torch.tensor([[0.0, 1.0, 5.0], [1.0, 0.0, 4.0], [5.0, 4.0, 0.0]]), 1).T
+    tensor([[-2., -1.,  3.]])
+    """
+    distances = symmetric_matrix("distances", distances, 0)
+    return _principal(distances.double().square() / -2, k).to(distances.dtype)
+
+
+def _neighbour_arcs(x: Any, neighbors: int) -> tuple[Cloud, Tensor]:
+    if (x := checks.tensor("x", x)).dim() != 2:
+        raise ValueError(f"x must have shape (n, d), got {tuple(x.shape)}")
+    if checks.integer("neighbors", neighbors) >= len(x):
+        raise ValueError(f"neighbors is too large: {neighbors} were asked among {len(x)} points")
+    cloud = Cloud(x, None)
+    return cloud, cloud.choices(neighbors)[0]
+
+
+@eager
+def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
+    """`(n, k)`: `mds` of the shortest paths through the neighbour graph of the rows of x, which must be connected.
+
+    Differentiable in x. The work is quadratic, so n is limited to 16,384.
+
+    >>> ts.isomap(torch.tensor([[0.0, 0.0], [1.0, 0.0], [1.0, 4.0]]), 1, neighbors=1).T
+    tensor([[-2., -1.,  3.]])
+    """
+    import scipy.sparse as sp
+    from scipy.sparse.csgraph import dijkstra
+
+    if np.ndim(x) == 2 and len(x) > MAX_ISOMAP_POINTS:
+        raise ValueError(f"x has {len(x)} points, over the limit of {MAX_ISOMAP_POINTS}; use lle or spectral_embedding")
+    cloud, arcs = _neighbour_arcs(x, neighbors)
+    (topology, squares), n = cloud.pairs(arcs), cloud.size
+    if topology.pieces.count > 1:
+        raise ValueError(
+            f"the neighbour graph has {topology.pieces.count} components; raise neighbors above {neighbors}"
+        )
+    lengths, tracked = (
+        (squares.where(squares > 0, 1).sqrt() * (squares > 0))[topology.stencil.edges],
+        is_tracked(squares),
+    )
+    with untracked():
+        slots = raw(lengths).numpy(force=True), *(part.view(np.int32) for part in topology.stencil.arrays[1::-1])
+        found = dijkstra(sp.csr_array(slots, (n, n)), return_predecessors=tracked)
+        found = torch.from_numpy(found[1] if tracked else found).to(squares.device)
+    distances = path_sums(topology.stencil, found, lengths) if tracked else found
+    gram = distances.square() / -2
+    return _principal((gram + gram.T) / 2 if tracked else gram, k).to(cloud.dtype)
+
+
+@eager
+def lle(x: Any, k: int, *, neighbors: int = 10, reg: checks.Scalar = 1e-3) -> Tensor:
+    """`(n, k)`: the orthonormal vectors after the constant that are best rebuilt by the weights that rebuild the rows of x.
+
+    Each point is an affine mix of its neighbours, found with `reg` times the trace added to their Gram matrix.
+    Differentiable in x and `reg`.
+
+    >>> ts.lle(torch.linspace(0, 1, 30)[:, None].square(), 1, neighbors=4).diff(dim=0).sign().unique()
+    tensor([1.])
+    """
+    (cloud, arcs), k = _neighbour_arcs(x, neighbors), checks.integer("k", k)
+    n, points, reg = cloud.size, cloud.x.double(), checks.scalar("reg", reg, arcs.device, 0, strict=True)
+    if k >= n:
+        raise ValueError(f"k is too large: {k} vectors after the constant were asked of {n} points")
+    nodes = torch.cat([arcs[0, ::neighbors, None], arcs[1].view(n, neighbors)], 1)
+    offsets = points[nodes[:, 1:]] - points[nodes[:, :1]]
+    gram = offsets @ offsets.mT
+    trace = gram.diagonal(0, 1, 2).sum(1)[:, None, None]
+    gram = gram / trace.where(trace > 0, 1) + reg * torch.eye(neighbors, dtype=gram.dtype, device=gram.device)
+    mix = torch.linalg.solve(gram, gram.new_ones(n, neighbors, 1))[..., 0]
+    row = torch.cat([mix.new_ones(n, 1), -mix / mix.sum(1, keepdim=True)], 1)
+    index = torch.stack(torch.broadcast_tensors(nodes[:, :, None], nodes[:, None])).flatten(1)
+    vectors = lowest_pairs((row[:, :, None] * row[:, None]).flatten(), index, n, k + 1, sigma=-1e-13)[1]
+    # Where more eigenvalues are 0, as on a disconnected graph, the constant is mixed among them. A reflection frees it.
+    axis = vectors.sum(0) / vectors.sum(0).norm()
+    axis = axis + torch.eye(1, k + 1, dtype=axis.dtype, device=axis.device)[0] * torch.where(axis[0] < 0, -1, 1)
+    return (vectors - (vectors @ axis)[:, None] * axis / axis[0].abs())[:, 1:].to(cloud.dtype)

@@ -1,0 +1,94 @@
+"""The smallest pairs of any symmetric matrix or operator, by LAPACK or ARPACK on the host."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .errors import ConvergenceError
+from .ties import clusters, inverse_gaps, tie_width
+
+DENSE_ROWS = 300
+
+
+class GeneralSpectrum:
+    """Offers what `Spectrum` does, in float64. `matrix` is whatever SciPy's `eigsh` takes.
+
+    Args:
+        sigma: a number below the spectrum, to factor a sparse matrix at.
+        thorough: search again until no copy of a repeated eigenvalue is left; Lanczos can miss some.
+    """
+
+    def __init__(
+        self, matrix: Any, k: int, tol: float, sigma: float | None, thorough: bool, device: torch.device
+    ) -> None:
+        self.matrix, self.k, self.tol, self.sigma, self.inverse, n = matrix, k, tol, sigma, None, matrix.shape[0]
+        if n <= max(DENSE_ROWS, 5 * k):
+            values, basis = np.linalg.eigh(matrix if isinstance(matrix, np.ndarray) else matrix @ np.eye(n))
+            self.scale = float(abs(values).max())
+        else:
+            values, basis = self._iterated(thorough)
+        peaks = (abs(basis) >= (1 - 1e-7) * abs(basis).max(0)).argmax(0)
+        self.all_values, self.basis = torch.from_numpy(values), basis * np.sign(basis[peaks, np.arange(len(values))])
+        apart = tie_width(torch.float64) * self.all_values[1:].abs() + 16 * np.finfo(float).eps * self.scale
+        self.all_labels = clusters(self.all_values, 0.0, apart)
+        self.values, self.labels = self.all_values[None, :k].to(device), self.all_labels[None, :k].to(device)
+        self.vectors = torch.from_numpy(self.basis[:, :k].copy()).to(device)
+
+    def _operator(self, product: Any) -> Any:
+        from scipy.sparse.linalg import LinearOperator
+
+        return LinearOperator(self.matrix.shape, lambda x: product(x.ravel()), dtype=float)
+
+    def _iterated(self, thorough: bool) -> tuple[np.ndarray, np.ndarray]:
+        """One pair more than asked for, which shows whether the last one ties."""
+        import scipy.sparse as sp
+        from scipy.sparse.linalg import ArpackError, eigsh, splu
+
+        matrix, random, n = self.matrix, np.random.default_rng(0), self.matrix.shape[0]
+        image = matrix @ random.standard_normal(n)
+        self.scale = float(np.linalg.norm(matrix @ image) / np.linalg.norm(image)) if image.any() else 1.0
+        if self.sigma is not None:
+            shifted = (matrix - self.sigma * sp.eye_array(n)).tocsc()
+            self.inverse = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+        # ARPACK's tolerance is relative to each eigenvalue, so the wanted ones are made large, and the largest.
+        raised = self.inverse or (lambda x: 2 * self.scale * x - matrix @ x)
+
+        def search(product: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+            try:
+                return eigsh(self._operator(product), count, which="LA", v0=random.standard_normal(n), tol=self.tol)
+            except ArpackError as error:
+                raise ConvergenceError(f"{error}; raise tol, or for a sparse matrix pass sigma") from None
+
+        heights, basis = search(raised, self.k + 1)
+        while thorough:
+            height, found = search(lambda x: _outside(basis, raised(_outside(basis, x))), 1)  # noqa: B023
+            if height[0] <= heights.min() + 1e-9 * abs(heights.min()):
+                break
+            heights[heights.argmin()], basis[:, heights.argmin()] = height[0], found[:, 0]
+        values, turn = np.linalg.eigh(basis.T @ (matrix @ basis))
+        return values, basis @ turn
+
+    def resolve(self, load: Tensor) -> Tensor:
+        """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
+        from scipy.sparse.linalg import cg
+
+        basis, right, own = self.basis, load.numpy(force=True), (self.all_values[: self.k], self.all_labels[: self.k])
+        result = basis @ (inverse_gaps(self.all_values, self.all_labels, *own).numpy() * (basis.T @ right))
+        inverse = self.inverse and self._operator(lambda x: _outside(basis, self.inverse(_outside(basis, x))))
+        for i in np.flatnonzero(right.any(0)) if basis.shape[1] < len(basis) else ():
+            # The last eigenspace may go on beyond the basis. If k cuts it, no derivative exists: stay finite.
+            shift = float(own[0][i]) - 1e-6 * self.scale * bool(own[1][i] == self.all_labels[-1])
+            shifted = self._operator(lambda x, shift=shift: _outside(basis, self.matrix @ x - shift * x))
+            solution, failed = cg(
+                shifted, _outside(basis, right[:, i]), rtol=1e-11, atol=1e-14 * np.linalg.norm(right[:, i]), M=inverse
+            )
+            if failed:
+                raise ConvergenceError("the eigenvector derivative stalled; choose k at a wider gap of the spectrum")
+            result[:, i] += solution
+        return torch.from_numpy(result).to(load.device)
+
+
+def _outside(basis: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return x - basis @ (basis.T @ x)
