@@ -18,11 +18,12 @@ def draw() -> Figure:
         else ts.graphs.small_world(20_000)
     )
     stubs = g.edge_index.flatten()[torch.randperm(2 * g.num_edges, generator=torch.Generator().manual_seed(0))]
+    rewired = common.EdgeList(stubs.view(2, -1), torch.ones(g.num_edges), g.num_nodes)
     figure, (panel,) = pictures.panels(1, 1, 6, 0.6)
     pictures.chart(
         panel, "Enron emails" if common.has_data() else "A small world", "nodes in the set", "least conductance found"
     )
-    for title, graph in (("network", g), ("rewired", ts.Graph(stubs.view(2, -1)))):
+    for title, graph in (("network", g), ("rewired", ts.Graph(*common.largest_component(rewired)))):
         sizes, values = ts.community_profile(graph)
         print(f"{title}: the least conductance is {values.min():.4f}, at {sizes[values.argmin()]} nodes")
         panel.loglog(sizes, values, label=title, linewidth=1)

@@ -27,6 +27,7 @@ def draw() -> Figure:
         bars = panel.bar(list(cuts), values)
         panel.bar_label(bars, [f"{min(int(side.sum()), int((~side).sum()))}" for side, _ in cuts.values()])
         panel.axhline(ts.cheeger_bounds(g)[0], color="black", linestyle="--")
+        panel.margins(y=0.12)
         panel.tick_params(axis="x", rotation=30)
     figure.suptitle("Numbers: nodes on the smaller side. Dashes: Cheeger's lower bound.", fontsize="medium")
     return figure

@@ -30,6 +30,8 @@ def draw() -> Figure:
             ]
             print(f"{title}, alpha = {alpha}: " + ", ".join(f"{error:.1%}" for error in errors))
             panel.loglog(SIZES, errors, "o-", label=f"α = {alpha}")
+        panel.set_xticks(SIZES, map(str, SIZES))
+        panel.set_xticks([], minor=True)
     axes[0].legend()
     return figure
 

@@ -88,13 +88,13 @@ class Topology:
 
     @cached_property
     @untracked()
-    def listings(self) -> tuple[Stencil, Tensor, Tensor]:
-        """A stencil of the listed entries, each slot's part of its entry's weight, and the weights if none are given."""
+    def listings(self) -> tuple[Stencil, Tensor]:
+        """A stencil of the listed entries, with repeats side by side, and each slot's part of its entry's weight."""
+        pairs, entries = self.pair_of.sort(stable=True)
         nodes = torch.arange(self.num_nodes * self.has_loops, dtype=torch.int32, device=self.ends.device)
-        stencil = self.kernels.compress(
-            torch.cat([self.ends, nodes.expand(2, -1)], 1)[:, self.pair_of], self.num_nodes, True
-        )
-        return stencil, (self.share / (1 + (self.pair_of >= self.num_pairs)))[stencil.edges], 1 / self.repeats.double()
+        found = self.kernels.compress(torch.cat([self.ends, nodes.expand(2, -1)], 1)[:, pairs], self.num_nodes, True)
+        stencil = Stencil(found.starts, found.neighbours, entries.int()[found.edges])
+        return stencil, (self.share / (1 + (self.pair_of >= self.num_pairs)))[stencil.edges]
 
     @cached_property
     @untracked()

@@ -9,6 +9,7 @@ from torch import Tensor
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager
 from .cuts import normalized_cut_loss
+from .diffusion import lazy_walk
 from .eigen import adjacency_vectors, eigenpairs
 from .normalize import degree_of, require_undirected
 from .parts import detached, induced, member_by_member
@@ -19,11 +20,11 @@ Method = Literal["auto", "ratio", "shi-malik", "njw", "regularized", "mcsherry"]
 METHODS = get_args(Method)
 _FRAGMENT = 0.1
 """A component, or a cluster that is no component, is a fragment below this share of an equal split."""
-_FITTED_ROWS = 5000
+_FITTED_ROWS = 1500
 _TOL = 1e-2
 
 
-def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int = 10) -> Tensor:
+def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int = 6) -> Tensor:
     """Classes in order of their first node. Many rows are fitted on a sample, and then refined."""
     from sklearn.cluster import KMeans
 
@@ -72,10 +73,13 @@ def _automatic(g: Graph, k: int, generator: torch.Generator) -> Tensor:
     if labels.max() >= k - 1:  # Each of the largest is a class, and the others join them in turn.
         return with_fragments(main, (labels.bincount().argsort(descending=True, stable=True).argsort() % k)[labels], k)
     rows = cluster_rows(core, k, "shi-malik")
-    candidates = [k_means(points, k, generator) for points in (torch.nn.functional.normalize(rows, eps=1e-30), rows)]
+    candidates = [k_means(points, k, generator, 3) for points in (torch.nn.functional.normalize(rows, eps=1e-30), rows)]
     # Dangling trees have the least cuts of a sparse network, and say nothing about the rest of it.
     sound = [c for c in candidates if c.bincount(minlength=k).median() >= _FRAGMENT * core.num_nodes / k]
     if sound:
+        # k-means leaves ragged borders, which a short walk straightens.
+        walked = (lazy_walk(core, torch.nn.functional.one_hot(c, k).float(), 6, "rw").argmax(1) for c in sound)
+        sound += [c for c in walked if c.bincount(minlength=k).all()]
         classes = min(sound, key=lambda c: float(normalized_cut_loss(core, torch.nn.functional.one_hot(c, k))))
     else:
         classes = k_means(cluster_rows(core, k, "regularized"), k, generator)

@@ -44,28 +44,32 @@ class _Neighbourhoods:
 
     def __init__(self, g: GraphLike) -> None:
         self.graph = g = require_undirected(as_graph(g))
-        stencil, factors, plain = g._topology.listings
-        if g._weight is not None and is_transformed(g._weight):
-            raise NotImplementedError(
-                "local methods read plain weights; use torch.autograd, not torch.func or forward mode"
-            )
-        weight = plain if g._weight is None else g._weight.detach().reshape(-1)
+        if g._weight is None and not g._topology.has_loops:
+            self.arrays = *g._topology.stencil.arrays, np.empty(0, np.float32), np.empty(0)
+            return
+        if is_transformed(weight := g.weight):
+            raise NotImplementedError("local methods read plain weights; use torch.autograd, not torch.func")
+        weight = g._listed_weight() if g._weight is None else weight.detach().reshape(-1)
         weight = weight if weight.dtype in (torch.float32, torch.float64) else weight.double()
+        stencil, factors = g._topology.listings
         self.arrays = *stencil.arrays, factors.numpy(force=True), weight.contiguous().numpy(force=True)
 
     def push(self, seeds: tuple[Tensor, Tensor], teleport: Any, eps: float, kept: float = 0.0) -> cpu.Push:
         teleport = checks.number("teleport", teleport, MIN_TELEPORT, 1)
         return cpu.Push(self.arrays, seeds[0].numpy(force=True), seeds[1].numpy(force=True), teleport, eps, kept)
 
-    def weights_at(self, low: int, high: int) -> np.ndarray:
-        """Of those slots."""
-        return self.arrays[3][low:high] * self.arrays[4][self.arrays[2][low:high]].astype(float)
+    def slots(self, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
+        """How much of an edge each of those slots is, and its weight."""
+        entries, factors, weight = self.arrays[2:]
+        if not len(factors):
+            return (np.ones(len(entries[low:high])),) * 2
+        return factors[low:high], factors[low:high] * weight[entries[low:high]].astype(float)
 
     def volume_up_to(self, enough: float) -> float:
         """The graph's volume, or any part of it beyond `enough`."""
         total, done = 0.0, 0
         while total <= enough and done < len(self.arrays[2]):
-            total, done = total + self.weights_at(done, 2 * done + 1024).sum(), 2 * done + 1024
+            total, done = total + self.slots(done, 2 * done + 1024)[1].sum(), 2 * done + 1024
         return total
 
     def conductances(self, seeds: tuple[Tensor, Tensor], teleport: Any, eps: float) -> tuple[np.ndarray, np.ndarray]:
@@ -170,9 +174,9 @@ def local_cluster(
     local = _Neighbourhoods(g)
     g, start = local.graph, node_set(local.graph, "seeds", seeds)
     if eps is None:
-        around = local.weights_at(*local.arrays[0][int(start[0][0]) :][:2])
-        listings = local.arrays[3][slice(*local.arrays[0][int(start[0][0]) :][:2])][around > 0].sum()
-        eps = min(_CLUSTER_EPS * listings, float(start[1][0]) / 2) / around.sum() if listings else _CLUSTER_EPS
+        parts, weights = local.slots(*local.arrays[0][int(start[0][0]) :][:2])
+        edges = float(parts[weights > 0].sum())
+        eps = min(_CLUSTER_EPS * edges, float(start[1][0]) / 2) / weights.sum() if edges else _CLUSTER_EPS
     eps = checks.number("eps", eps, 0, strict=True)
     if g.batch is not None:
         counts = g._topology.members.of_node[start[0]].bincount(start[1])[g._topology.members.of_node[start[0]]]

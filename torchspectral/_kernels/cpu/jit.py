@@ -38,6 +38,11 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper of an inner loop, where passing its arrays would cost more than its work."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
 def threads_for(work: int) -> int:
     """How many threads repay their start for about `work` multiply-adds."""
     return max(1, min(torch.get_num_threads(), work // _MIN_WORK_PER_THREAD)) if _FORK else 1

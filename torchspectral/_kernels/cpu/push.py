@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import Array, helper, kernel
+from .jit import Array, inlined, kernel
 
 _MET = np.dtype([("residual", "f8"), ("degree", "f8"), ("score", "f8"), ("node", "u4"), ("slot", "u4"), ("next", "i8")])
 _IDLE, _LAST = -2, -1
@@ -15,7 +15,7 @@ _DONE, _PAUSED, _FULL, _BAD_WEIGHT = range(4)
 _WORK_PER_CALL = 5 * 10**7
 
 
-@helper
+@inlined
 def _cell(table: Array, met: Array, node: int) -> Any:
     """Where the table holds the node's record, or would."""
     cell = (np.int64(node) * 2654435761 >> 12) & (len(table) - 1)
@@ -24,15 +24,23 @@ def _cell(table: Array, met: Array, node: int) -> Any:
     return cell
 
 
-@helper
+@inlined
+def _strength(graph: tuple, slot: int) -> float:
+    entries, factors, weight = graph[2:]
+    return factors[slot] * np.float64(weight[entries[slot]]) if len(factors) else 1.0
+
+
+@inlined
 def _sum_degree(graph: tuple, record: Any, enough: float) -> None:
-    starts, _, entries, factors, weight = graph
+    starts = graph[0]
+    if not len(graph[3]):
+        record.degree, record.slot = starts[record.node + 1] - starts[record.node], starts[record.node + 1]
     while record.degree <= enough and record.slot < starts[record.node + 1]:
-        record.degree += factors[record.slot] * weight[entries[record.slot]]
+        record.degree += _strength(graph, record.slot)
         record.slot += 1
 
 
-@helper
+@inlined
 def _give(graph: tuple, table: Array, met: Array, queue: Array, node: int, amount: float, eps: float) -> None:
     """`queue` is the number of records, and the first and the last that wait."""
     cell = _cell(table, met, node)
@@ -54,7 +62,7 @@ def _give(graph: tuple, table: Array, met: Array, queue: Array, node: int, amoun
 
 @kernel
 def _push(graph: tuple, table: Array, met: Array, queue: Array, seeds: Array, masses: Array, settings: tuple) -> int:
-    (starts, neighbours, entries, factors, weight), (teleport, eps, kept), work = graph, settings, 0
+    (starts, neighbours), (teleport, eps, kept), work = graph[:2], settings, 0
     for k in range(len(seeds)):
         _give(graph, table, met, queue, np.uint32(seeds[k]), masses[k], eps)
     while queue[1] != _LAST:
@@ -69,14 +77,14 @@ def _push(graph: tuple, table: Array, met: Array, queue: Array, seeds: Array, ma
         moved, queue[1] = record.residual - kept * record.degree, record.next
         record.next, record.residual = _IDLE, kept * record.degree
         record.score += teleport * moved if record.degree else moved
+        pace, strength = (1 - teleport) * moved / record.degree, 0.0
         for slot in range(low, high):
-            strength = factors[slot] * weight[entries[slot]]
-            if not 0 <= strength < np.inf:
+            if not 0 <= _strength(graph, slot) < np.inf:
                 return _BAD_WEIGHT
-            if strength:
-                _give(
-                    graph, table, met, queue, neighbours[slot], (1 - teleport) * moved * (strength / record.degree), eps
-                )
+            strength += _strength(graph, slot)
+            if strength and (slot + 1 == high or neighbours[slot + 1] != neighbours[slot]):
+                _give(graph, table, met, queue, neighbours[slot], pace * strength, eps)
+                strength = 0.0
     return _DONE
 
 
@@ -88,20 +96,21 @@ def _rehash(table: Array, met: Array) -> None:
 
 @kernel
 def _cut_changes(graph: tuple, table: Array, met: Array, order: Array, inside: Array, changes: Array) -> None:
-    starts, neighbours, entries, factors, weight = graph
+    starts, neighbours = graph[:2]
     for k in range(len(order)):
         node, change = met[order[k]].node, 0.0
         for slot in range(starts[node], starts[node + 1]):
             other = table[_cell(table, met, neighbours[slot])]
             if other >= 0 and other != order[k]:
-                change += factors[slot] * weight[entries[slot]] * (1 - 2 * inside[other])
+                change += _strength(graph, slot) * (1 - 2 * inside[other])
         changes[k], inside[order[k]] = change, 1
 
 
 class Push:
     """Push until every residual is below `eps` times its degree. A push leaves `kept` times the degree behind.
 
-    `graph` is `(starts, neighbours, entries, factors, weight)`: a slot weighs its factor times its entry's weight.
+    `graph` is `(starts, neighbours, entries, factors, weight)`: a slot weighs its factor times its entry's weight,
+    or 1 if there are no factors.
     `met` has a record for each node reached, whose `degree` is complete if its `score` is positive.
     """
 
