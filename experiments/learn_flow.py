@@ -13,7 +13,7 @@ SEEDS_PER_CLASS = 5
 
 
 def train(seed: int, steps: int = 60) -> tuple[list[float], Tensor]:
-    """The test accuracy at each step, and the final scales. Half the points train, and a few of those start the flow."""
+    """The test accuracy at each step, and the final scales. Half the points train, and some start the flow."""
     generator = torch.Generator().manual_seed(seed)
     pixels, digits = map(torch.from_numpy, load_digits(return_X_y=True))
     chosen = ((digits == 3) | (digits == 8)).nonzero()[:, 0]

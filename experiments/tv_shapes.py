@@ -24,9 +24,7 @@ def draw() -> Figure:
         for panel, (p, title) in zip(limits, ((2, "Eigenfunction"), (1, "Calibrable set")), strict=True):
             u, ratios, found = ts.rayleigh_flow(grid, start, p=p, steps=40, pace=1, return_subgradient=True)
             q = u if p == 2 else u.sign() - u.sign().mean()
-            print(
-                f"{title}: R = {ratios[-1]:.4f}, limit condition off by {(found - ratios[-1] * q).norm() / found.norm():.1e}"
-            )
+            print(f"{title}: R = {ratios[-1]:.4f}, residual {(found - ratios[-1] * q).norm() / found.norm():.1e}")
             panel.imshow(u, cmap="coolwarm", vmin=-u.abs().max(), vmax=u.abs().max())
             panel.set_title(f"{title}, p = {p}")
             curves.plot(ratios / ratios[0], label=f"p = {p}")

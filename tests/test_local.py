@@ -59,6 +59,11 @@ def test_l1_pagerank_solves_its_convex_problem(name):
     assert_close(ts.l1_pagerank(g, g.num_nodes - 2, 0.2, rho=rho), degree * x.value, 1e-7)
 
 
+def test_l1_pagerank_ends_at_the_least_teleport():
+    g = oracle.zoo("square grid")
+    assert_close(ts.l1_pagerank(g, 0, 1e-4, rho=1e-3), dense_ppr(g, torch.eye(25)[0] - 1e-3 * ts.degree(g), 1e-4))
+
+
 def test_l1_pagerank_gradients():
     g, scalars = (
         oracle.learnable(oracle.weighted(ts.graphs.grid(4, 5))),
@@ -92,7 +97,7 @@ def test_the_profile_dips_at_the_size_of_the_blocks():
     g = ts.Graph(torch.cat([cliques.edge_index, 10 * ts.graphs.cycle(30).edge_index], 1))
     sizes, values = ts.community_profile(g)
     assert sizes[:50].tolist() == list(range(1, 51))
-    assert_close(values[[0, 9, 19]], [1, 2 / 92, 2 / 184], 1e-6)
+    assert_close(values[[0, 9, 29]], [1, 2 / 92, 2 / 276], 1e-6)
     assert values[9] < values[[8, 10]].min()
 
 

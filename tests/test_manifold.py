@@ -56,6 +56,16 @@ def test_eigsh_finds_every_copy_and_takes_other_libraries():
         assert_close(ts.eigsh(matrix, 11)[0], [0] + [2] * 9 + [4])
 
 
+def test_crowded_spectra():
+    spread = torch.logspace(-6, 6, 400, dtype=torch.float64)
+    assert_close(ts.eigsh(spread.diag(), 3)[0] / spread[:3], [1, 1, 1], 1e-3)
+    path = ts.laplacian(ts.graphs.path(5000).to(torch.float64), "none")
+    assert_close(ts.eigsh(path, 3, sigma=0.0)[0], 2 - 2 * (torch.arange(3.0).double() * torch.pi / 5000).cos(), 1e-13)
+    for which in ("smallest", "largest"):
+        with pytest.raises(ValueError, match="sigma must lie beyond"):
+            ts.eigsh(path, 2, which, sigma=1e-3)
+
+
 def test_a_function_refuses_second_derivatives():
     scale = torch.arange(1.0, 6.0, requires_grad=True)
     (slope,) = torch.autograd.grad(ts.eigsh(lambda x: scale[:, None] * x, 1, like=scale)[0], scale, create_graph=True)

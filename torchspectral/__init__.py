@@ -11,7 +11,7 @@ from ._ops.diffusion import heat, lazy_walk, ppr
 from ._ops.eigen import eigenpairs
 from ._ops.embedding import commute_embedding, diffusion_map, spectral_embedding
 from ._ops.filters import polynomial_filter, spectral_filter
-from ._ops.flow_cuts import improve_cut, leighton_rao, min_cut
+from ._ops.flow_cuts import improve_cut, min_cut
 from ._ops.from_image import image_graph
 from ._ops.from_points import gaussian_graph, knn_graph, radius_graph
 from ._ops.labels import propagate_labels
@@ -19,13 +19,15 @@ from ._ops.laplacian import LaplacianOperator, dirichlet_energy, laplacian
 from ._ops.local import community_profile, l1_pagerank, local_cluster, push_pagerank
 from ._ops.manifold import isomap, kernel_pca, lle, mds
 from ._ops.ranking import eigenvector_centrality, katz, pagerank
+from ._ops.relaxation import leighton_rao
 from ._ops.resistance import commute_time, kirchhoff_index, leverage_scores, resistance, resistance_matrix, sparsify
 from ._ops.sketch import resistance_embedding
 from ._ops.solve import harmonic, solve
 from ._ops.structure import add_self_loops, components, degree, density_normalize, incidence
 from ._ops.symmetric import eigsh
+from ._ops.tv.cheeger import cheeger_cut
+from ._ops.tv.cluster import tv_cluster
 from ._ops.tv.multiclass import multiclass_flow
-from ._ops.tv.partition import cheeger_cut, tv_cluster
 from ._ops.tv.prox import TVSpectrum, total_variation, tv_flow, tv_prox, tv_spectrum
 from ._ops.tv.rayleigh import rayleigh_flow
 from ._ops.walk_encoding import random_walk_encoding

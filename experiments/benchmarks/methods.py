@@ -61,7 +61,8 @@ def clustering(n: int, dimension: int) -> None:
         seconds, classes = timed(peer) if solver != "lobpcg" or n <= 10_000 or dimension > 2 else (math.inf, None)
         best = min(best, (seconds, math.nan if classes is None else _cut(edges, classes), solver))
     print(
-        f"Clustering {n} points in {dimension} dimensions: {milliseconds(own)} ms, {best[0] / own:.1f}× {best[2]}, normalized cut {_cut(edges, ours()) / best[1]:.3f} of its",
+        f"Clustering {n} points in {dimension} dimensions: {milliseconds(own)} ms, {best[0] / own:.1f}× {best[2]}, "
+        f"normalized cut {_cut(edges, ours()) / best[1]:.3f} of its",
         flush=True,
     )
 

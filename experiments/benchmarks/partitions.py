@@ -1,4 +1,4 @@
-"""`cheeger_cut` beside METIS on the Walshaw graphs, and `tv_cluster` beside PoissonMBO and spectral clustering on digits."""
+"""`cheeger_cut` beside METIS on meshes, and `tv_cluster` beside PoissonMBO and spectral clustering on digits."""
 
 import argparse
 import statistics

@@ -67,7 +67,7 @@ def primal_dual_time(edges: EdgeList, f: Tensor, goal: float, limit: float) -> f
 
 
 def on_graph(edges: EdgeList, strength: float) -> list[float]:
-    """Seconds for ours, its backward pass, and the peers. `lam` is `strength` over the mean degree, and f has unit size."""
+    """Seconds for ours, its backward pass, and the peers. `lam` is `strength` over the mean degree."""
     g = ts.Graph(*edges).to(torch.float64)
     smooth = ts.heat(g, torch.randn(g.num_nodes, dtype=torch.float64), 5.0, "rw")
     f = (smooth - smooth.mean()) / smooth.std() + 0.5 * torch.randn_like(smooth)

@@ -148,7 +148,7 @@ class Graph:
     def _listed_weight(self) -> Tensor:
         """`(m,)` in float64, checked again because an optimizer may have changed it."""
         if self._weight is None:
-            return 1 / self._topology.repeats.double()
+            return self._topology.unit_weight
         checks.in_range("weight", self._weight, 0)
         return self._weight.reshape(-1).double()
 

@@ -88,6 +88,12 @@ class Topology:
 
     @cached_property
     @untracked()
+    def unit_weight(self) -> Tensor:
+        """The listed weights, in float64, that make each distinct pair weigh 1."""
+        return 1 / self.repeats.double()
+
+    @cached_property
+    @untracked()
     def listings(self) -> tuple[Stencil, Tensor]:
         """A stencil of the listed entries, with repeats side by side, and each slot's part of its entry's weight."""
         pairs, entries = self.pair_of.sort(stable=True)

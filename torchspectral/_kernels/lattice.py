@@ -70,7 +70,7 @@ def accelerated(
 def graph_steps(
     ends: tuple[Tensor, Tensor], capacity: Tensor, huber: Tensor, mass: Tensor, flow: Tensor, u: Tensor, steps: int
 ) -> tuple[Tensor, Tensor]:
-    """From a flow `(m, channels)` and the signal u that it leaves, both anew. `capacity` and `huber` broadcast to the flow."""
+    """From a flow `(m, channels)` and the signal u that it leaves, both anew. The rest broadcasts to it."""
     (tails, heads), start, present = ends, flow, (capacity > 0).to(u.dtype)
     crowding = u.new_zeros(len(u), present.shape[1]).index_add(0, tails, present).index_add(0, heads, present)
     crowding = crowding.clamp_min(1) / mass[:, None]

@@ -171,7 +171,7 @@ def variation(ends: Tensor, weight: Tensor, u: Tensor) -> Tensor:
 def dual_sweeps(
     ends: Tensor, capacity: Tensor, huber: Tensor, mass: Tensor, flow: Tensor, u: Tensor, sweeps: int
 ) -> None:
-    """Improve, in place, a dual flow of the TV prox and the signal u that it leaves. `capacity` and `huber` are per edge."""
+    """Improve, in place, a dual flow of the TV prox and the u that it leaves. `capacity` and `huber` are per edge."""
     problem = capacity[:, None].to(u.dtype), huber[:, None].to(u.dtype), mass.to(u.dtype)
     flow[:], u[:] = graph_steps((ends[0].long(), ends[1].long()), *problem, flow, u, 3 * sweeps)
 
@@ -186,7 +186,7 @@ def grid_steps(
     state: tuple[Tensor, ...],
     count: int,
 ) -> None:
-    """Go on with Nesterov's ascent, in place, in the channels whose `lam` is positive; `ages` counts their steps so far.
+    """Go on with Nesterov's ascent, in place, in the channels whose `lam` is positive; `ages` counts their steps.
 
     `state` is the flow, the point ahead of it, and a weighted average of the signals met.
     """

@@ -11,9 +11,8 @@ from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked
 from .circuit import Circuit
 from .eigen import eigenpairs
-from .local import node_set
 from .normalize import degree_of, require_undirected
-from .parts import member_by_member
+from .parts import member_by_member, node_set
 
 _NEAREST, _FARTHEST = 1e-7, 1e9
 """How close to λ₂ the search for γ goes, relatively, and how far below it."""
@@ -99,7 +98,8 @@ def locally_biased_vector(
 ) -> Tensor:
     """The smoothest x with `xᵀ D x = 1` and `x ⊥ D 1` that has `(xᵀ D s)² ≥ kappa`, for the seeds' normalized vector s.
 
-    It is `(L − gamma D)⁺ D s`, normalized, for one `gamma < λ₂`, or the Fiedler vector. Pass `kappa` in `[0, 1]` or `gamma`.
+    It is `(L − gamma D)⁺ D s`, normalized, for one `gamma < λ₂`, or the Fiedler vector.
+    Pass `kappa` in `[0, 1]` or `gamma`.
     Differentiable in the weights, the seeds' amounts and either parameter. A graph of a batch without seeds gets zeros.
 
     >>> ts.locally_biased_vector(ts.graphs.dumbbell(3), 0, kappa=0.3).sign()

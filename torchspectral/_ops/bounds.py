@@ -20,7 +20,7 @@ def _gap(g: Graph, norm: Norm = "sym") -> Tensor:
 
 @eager
 def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
-    """λ₂, the second smallest eigenvalue of the Laplacian: 0 if the graph is disconnected. Differentiable in the weights.
+    """λ₂, the second smallest eigenvalue of the Laplacian, 0 on a disconnected graph. Differentiable in the weights.
 
     >>> ts.spectral_gap(ts.graphs.clique(5))
     tensor(1.2500)
@@ -65,7 +65,7 @@ def mixing_time(g: GraphLike, eps: checks.Scalar = 0.25) -> Tensor:
 def suggest_k(g: GraphLike, max_k: int = 20) -> Tensor:
     """The number of clusters, from 2 to `max_k`, after which the eigenvalues of `L_sym` make their largest step.
 
-    Steps are measured between square roots, as Cheeger's inequality suggests. More components than `max_k` give `max_k`.
+    Steps are taken between square roots, as Cheeger's inequality suggests. More components than `max_k` give `max_k`.
 
     >>> ts.suggest_k(ts.graphs.block_model([30, 30, 30], 0.5, 0.02)[0])
     tensor(3)

@@ -100,10 +100,10 @@ def spectral_clustering(
     """`(n,)` classes from k-means on k eigenvectors, numbered in order of their first node.
 
     Args:
-        method: the vectors of `L` for `"ratio"`, of `L_rw` for `"shi-malik"`, and of `A` for `"mcsherry"`. `"njw"` takes
-            those of `L_sym` with rows normalized, and `"regularized"` the same with `tau`, by default the mean degree.
-            `"auto"` sets tiny components aside and takes the lesser normalized cut of `"shi-malik"` and `"njw"`, or
-            `"regularized"` if those mostly cut off fragments.
+        method: the vectors of `L` for `"ratio"`, of `L_rw` for `"shi-malik"`, and of `A` for `"mcsherry"`.
+            `"njw"` takes those of `L_sym` with rows normalized, and `"regularized"` the same with `tau`, by default
+            the mean degree. `"auto"` sets tiny components aside and takes the lesser normalized cut of `"shi-malik"`
+            and `"njw"`, or `"regularized"` if those mostly cut off fragments.
 
     >>> ts.spectral_clustering(ts.graphs.dumbbell(3), 2)
     tensor([0, 0, 0, 1, 1, 1])

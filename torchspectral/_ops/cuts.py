@@ -67,8 +67,8 @@ def best_level_set(topology: Topology, objective: Objective, weight: Tensor, siz
 def cut_value(g: GraphLike, mask: Any, objective: Objective = "conductance") -> Tensor:
     """The weight of the edges that leave the boolean `mask`, or its quotient. Differentiable in the weights.
 
-    `"expansion"` divides by the smaller side's number of nodes, and `"conductance"` by the smaller volume. `"ratio"` and
-    `"normalized"` add the quotients of both sides. A quotient is `inf` if a side has no nodes or no volume.
+    `"expansion"` divides by the smaller side's number of nodes, and `"conductance"` by the smaller volume. `"ratio"`
+    and `"normalized"` add the quotients of both sides. A quotient is `inf` if a side has no nodes or no volume.
 
     >>> ts.cut_value(ts.graphs.path(4), torch.tensor([True, True, False, False]), "expansion")
     tensor(0.5000)

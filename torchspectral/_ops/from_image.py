@@ -18,10 +18,11 @@ def _patch_means(squares: Tensor, patch: int) -> Tensor:
 
 @eager
 def image_graph(image: Any, radius: float = 1.5, *, bandwidth: checks.Scalar | None = None, patch: int = 1) -> Graph:
-    """Join the pixels of an `(H, W)` or `(H, W, channels)` image that are at most `radius` apart. Pixel `(y, x)` is node `y W + x`.
+    """Join the pixels of an `(H, W)` or `(H, W, channels)` image that are at most `radius` apart.
 
-    The weight is `exp(−‖f_i − f_j‖² / 2σ²)`, differentiable in the image and the bandwidth σ. By default σ² is the mean of
-    those squared differences. With an odd `patch` above 1, they are averaged over squares of that side, for non-local TV.
+    Pixel `(y, x)` is node `y W + x`. The weight is `exp(−‖f_i − f_j‖² / 2σ²)`, differentiable in the image and the
+    bandwidth σ. By default σ² is the mean of those squared differences. With an odd `patch` above 1, they are
+    averaged over squares of that side, for non-local TV.
 
     >>> ts.image_graph(torch.tensor([[0.0, 1.0], [0.0, 1.0]]), 1, bandwidth=1.0).weight
     tensor([0.6065, 0.6065, 1.0000, 1.0000])

@@ -9,34 +9,18 @@ from torch import Tensor
 
 from .._autograd.constant import with_derivative_of
 from .._autograd.solve import linear_solve
-from .._graph import Graph, GraphLike, as_graph, checks
+from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, is_transformed
 from .._kernels import cpu
 from .._solvers.operator import degrees
 from .circuit import Circuit, solve_tolerance
 from .cuts import cut_value, sweep_cut
 from .normalize import degree_of, require_undirected
-from .parts import require_lone
+from .parts import node_set, require_lone
 from .randomness import seeded, uniform
 
 MIN_TELEPORT = 1e-4
 _CLUSTER_EPS = 1e-5
-
-
-def node_set(g: Graph, name: str, value: Any) -> tuple[Tensor, Tensor]:
-    """Node numbers, a boolean mask or non-negative amounts per node, as distinct nodes and shares that sum to 1."""
-    value = checks.tensor(name, sorted(value) if isinstance(value, set | frozenset) else value, g.device)
-    if value.numel() and (value.dtype == torch.bool or value.is_floating_point()):
-        checks.in_range(name, column := g._column(name, value).double(), 0)
-        nodes = column.nonzero()[:, 0]
-        amounts = column[nodes]
-    else:
-        checks.in_range(name, value, 0, g.num_nodes - 1)
-        nodes = value.long().flatten() if value.numel() == 1 else value.long().unique()
-        amounts = torch.ones(len(nodes), dtype=torch.float64, device=g.device)
-    if not len(nodes):
-        raise ValueError(f"{name} must name at least one node")
-    return nodes, amounts / amounts.sum()
 
 
 class _Neighbourhoods:
@@ -45,11 +29,11 @@ class _Neighbourhoods:
     def __init__(self, g: GraphLike) -> None:
         self.graph = g = require_undirected(as_graph(g))
         if g._weight is None and not g._topology.has_loops:
-            self.arrays = *g._topology.stencil.arrays, np.empty(0, np.float32), np.empty(0)
+            self.arrays: tuple[np.ndarray, ...] = *g._topology.stencil.arrays, np.empty(0, np.float32), np.empty(0)
             return
-        if is_transformed(weight := g.weight):
+        if g._weight is not None and is_transformed(g._weight):
             raise NotImplementedError("local methods read plain weights; use torch.autograd, not torch.func")
-        weight = g._listed_weight() if g._weight is None else weight.detach().reshape(-1)
+        weight = g._topology.unit_weight if g._weight is None else g._weight.detach().reshape(-1)
         weight = weight if weight.dtype in (torch.float32, torch.float64) else weight.double()
         stencil, factors = g._topology.listings
         self.arrays = *stencil.arrays, factors.numpy(force=True), weight.contiguous().numpy(force=True)
@@ -106,7 +90,7 @@ def push_pagerank(
     """An approximation p of `ppr(g, s, teleport, "col")` from below, where s spreads 1 over the `seeds`.
 
     What is missing is the PageRank of a residual r with `r_i < eps d_i`, so `p_i` is short by less than `eps d_i`. The
-    work is about `1 / (eps teleport)` on a `Graph` that has been asked before. Pushing has no derivative; `l1_pagerank` does.
+    work is about `1 / (eps teleport)` on a `Graph` that has been asked before. For gradients, use `l1_pagerank`.
 
     Args:
         seeds: node numbers, a boolean mask, or non-negative amounts for each node.
@@ -129,17 +113,19 @@ def push_pagerank(
 def l1_pagerank(
     g: GraphLike, seeds: Any, teleport: checks.Scalar = 0.15, *, rho: checks.Scalar = 1e-4, sparse: bool = False
 ) -> Tensor:
-    """ℓ1-regularized PageRank: the p of `push_pagerank` whose residual is `rho d_i` on its support, and no more elsewhere.
+    """ℓ1-regularized PageRank: the p of `push_pagerank` whose residual is `rho d_i` on its support, and less elsewhere.
 
-    Its support has a volume of at most `1 / rho`. Differentiable in the weights, the seeds' amounts, `teleport` and `rho`;
-    a call that tracks gradients takes time in proportion to the whole graph.
+    Its support has a volume of at most `1 / rho`. Differentiable in the weights, the seeds' amounts, `teleport` and
+    `rho`; a call that tracks gradients takes time in proportion to the whole graph.
 
     >>> ts.l1_pagerank(ts.graphs.path(4), 0, 0.5, rho=0.1)
     tensor([0.4857, 0.1429, 0.0000, 0.0000])
     """
     local = _Neighbourhoods(g)
     g, start, level = local.graph, node_set(local.graph, "seeds", seeds), checks.number("rho", rho, 0, strict=True)
-    met = local.push(start, teleport, level * (1 + (1e-12 if g.dtype == torch.float64 else 1e-7)), level).met
+    # Pushes must stay well above the rounding of the residuals, or it would outweigh the teleport for ever.
+    slack = 1e-13 / checks.number("teleport", teleport, MIN_TELEPORT, 1) if g.dtype == torch.float64 else 1e-7
+    met = local.push(start, teleport, level * (1 + slack), level).met
     if not any(isinstance(part, Tensor) and is_tracked(part) for part in (g._weight, start[1], teleport, rho)):
         return local.scattered(met["node"], met["score"], g.dtype, sparse)
     p, circuit = (
@@ -165,7 +151,7 @@ def local_cluster(
 ) -> tuple[Tensor, Tensor]:
     """`(mask, conductance)`: the best set in the sweep of `push_pagerank` over degree.
 
-    Sets of a volume up to about `0.1 / eps` can be found; by default `eps` is 1e-5 over the mean weight at the first seed.
+    It finds sets of a volume up to about `0.1 / eps`. By default `eps` is 1e-5 over a seed's mean weight.
     With `sparse`, the mask is a sparse COO vector. The value is differentiable in the weights.
 
     >>> ts.local_cluster(ts.graphs.dumbbell(3), 0)

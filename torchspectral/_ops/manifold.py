@@ -17,7 +17,7 @@ MAX_ISOMAP_POINTS = 16_384
 
 
 def _principal(gram: Tensor, k: int) -> Tensor:
-    """The top k eigenvectors of the centred float64 matrix, each times the root of its eigenvalue if that is positive."""
+    """The top k eigenvectors of the centred matrix, each times the root of its eigenvalue if that is positive."""
     means = gram.mean(0)
     matrix, vectors = lowest_pairs(
         (means - gram).add_(means[:, None] - means.mean()), None, len(gram), checks.integer("k", k)
@@ -101,7 +101,7 @@ def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
 
 @eager
 def lle(x: Any, k: int, *, neighbors: int = 10, reg: checks.Scalar = 1e-3) -> Tensor:
-    """`(n, k)`: the orthonormal vectors after the constant that are best rebuilt by the weights that rebuild the rows of x.
+    """`(n, k)`: the orthonormal vectors, after the constant, best rebuilt by the weights that rebuild the rows of x.
 
     Each point is an affine mix of its neighbours, found with `reg` times the trace added to their Gram matrix.
     Differentiable in x and `reg`.
@@ -121,7 +121,7 @@ def lle(x: Any, k: int, *, neighbors: int = 10, reg: checks.Scalar = 1e-3) -> Te
     mix = torch.linalg.solve(gram, gram.new_ones(n, neighbors, 1))[..., 0]
     row = torch.cat([mix.new_ones(n, 1), -mix / mix.sum(1, keepdim=True)], 1)
     index = torch.stack(torch.broadcast_tensors(nodes[:, :, None], nodes[:, None])).flatten(1)
-    vectors = lowest_pairs((row[:, :, None] * row[:, None]).flatten(), index, n, k + 1, sigma=-1e-13)[1]
+    vectors = lowest_pairs((row[:, :, None] * row[:, None]).flatten(), index, n, k + 1, sigma=0.0)[1]
     # Where more eigenvalues are 0, as on a disconnected graph, the constant is mixed among them. A reflection frees it.
     axis = vectors.sum(0) / vectors.sum(0).norm()
     axis = axis + torch.eye(1, k + 1, dtype=axis.dtype, device=axis.device)[0] * torch.where(axis[0] < 0, -1, 1)

@@ -1,17 +1,34 @@
-"""Parts of a graph, for methods that take one graph at a time."""
+"""Parts of a graph: sets of nodes, subgraphs, and the members of a batch one at a time."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._graph import Graph
+from .._graph import Graph, checks
 
 
 def require_lone(g: Graph) -> Graph:
     if g.batch is not None:
         raise ValueError("this function takes one graph at a time, but g is a batch")
     return g
+
+
+def node_set(g: Graph, name: str, value: Any) -> tuple[Tensor, Tensor]:
+    """Node numbers, a boolean mask or non-negative amounts per node, as distinct nodes and shares that sum to 1."""
+    value = checks.tensor(name, sorted(value) if isinstance(value, set | frozenset) else value, g.device)
+    if value.numel() and (value.dtype == torch.bool or value.is_floating_point()):
+        checks.in_range(name, column := g._column(name, value).double(), 0)
+        nodes = column.nonzero()[:, 0]
+        amounts = column[nodes]
+    else:
+        checks.in_range(name, value, 0, g.num_nodes - 1)
+        nodes = value.long().flatten() if value.numel() == 1 else value.long().unique()
+        amounts = torch.ones(len(nodes), dtype=torch.float64, device=g.device)
+    if not len(nodes):
+        raise ValueError(f"{name} must name at least one node")
+    return nodes, amounts / amounts.sum()
 
 
 def induced(g: Graph, mask: Tensor) -> Graph:

@@ -10,6 +10,7 @@ from .errors import ConvergenceError
 from .ties import clusters, inverse_gaps, tie_width
 
 DENSE_ROWS = 300
+_FALLBACK_ROWS, _RESTARTS_BEFORE_FALLBACK = 4000, 300
 
 
 class GeneralSpectrum:
@@ -20,15 +21,16 @@ class GeneralSpectrum:
         thorough: search again until no copy of a repeated eigenvalue is left; Lanczos can miss some.
     """
 
+    scale: float
+
     def __init__(
         self, matrix: Any, k: int, tol: float, sigma: float | None, thorough: bool, device: torch.device
     ) -> None:
-        self.matrix, self.k, self.tol, self.sigma, self.inverse, n = matrix, k, tol, sigma, None, matrix.shape[0]
-        if n <= max(DENSE_ROWS, 5 * k):
-            values, basis = np.linalg.eigh(matrix if isinstance(matrix, np.ndarray) else matrix @ np.eye(n))
-            self.scale = float(abs(values).max())
-        else:
-            values, basis = self._iterated(thorough)
+        self.matrix, self.k, self.tol, self.sigma, n = matrix, k, tol, sigma, matrix.shape[0]
+        self.inverse: Any = None
+        found = self._iterated(thorough) if n > max(DENSE_ROWS, 5 * k) else None
+        values, basis = found or np.linalg.eigh(matrix if isinstance(matrix, np.ndarray) else matrix @ np.eye(n))
+        self.scale = self.scale if found else float(abs(values).max())
         peaks = (abs(basis) >= (1 - 1e-7) * abs(basis).max(0)).argmax(0)
         self.all_values, self.basis = torch.from_numpy(values), basis * np.sign(basis[peaks, np.arange(len(values))])
         apart = tie_width(torch.float64) * self.all_values[1:].abs() + 16 * np.finfo(float).eps * self.scale
@@ -41,32 +43,48 @@ class GeneralSpectrum:
 
         return LinearOperator(self.matrix.shape, lambda x: product(x.ravel()), dtype=float)
 
-    def _iterated(self, thorough: bool) -> tuple[np.ndarray, np.ndarray]:
-        """One pair more than asked for, which shows whether the last one ties."""
+    def _factored(self, sigma: float) -> Any:
         import scipy.sparse as sp
-        from scipy.sparse.linalg import ArpackError, eigsh, splu
+        from scipy.sparse.linalg import splu
+
+        # A little further out, so that sigma may be an eigenvalue, such as a Laplacian's 0.
+        shifted = (self.matrix - (sigma - 1e-13 * self.scale) * sp.eye_array(self.matrix.shape[0])).tocsc()
+        factor = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        if (passed := int((factor.U.diagonal() <= 0).sum())) or (factor.perm_r != factor.perm_c).any():
+            raise ValueError(
+                f"sigma must lie beyond the wanted end of the spectrum, but {passed or 'some'} eigenvalues are past it"
+            )
+        return factor.solve
+
+    def _iterated(self, thorough: bool) -> tuple[np.ndarray, np.ndarray] | None:
+        """One pair more than asked for, which shows whether the last one ties. None if the dense way is better."""
+        from scipy.sparse.linalg import ArpackError, eigsh
 
         matrix, random, n = self.matrix, np.random.default_rng(0), self.matrix.shape[0]
-        image = matrix @ random.standard_normal(n)
+        image, restarts = matrix @ random.standard_normal(n), _RESTARTS_BEFORE_FALLBACK if n <= _FALLBACK_ROWS else None
         self.scale = float(np.linalg.norm(matrix @ image) / np.linalg.norm(image)) if image.any() else 1.0
-        if self.sigma is not None:
-            shifted = (matrix - self.sigma * sp.eye_array(n)).tocsc()
-            self.inverse = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+        self.inverse = None if self.sigma is None else self._factored(self.sigma)
         # ARPACK's tolerance is relative to each eigenvalue, so the wanted ones are made large, and the largest.
         raised = self.inverse or (lambda x: 2 * self.scale * x - matrix @ x)
 
         def search(product: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-            try:
-                return eigsh(self._operator(product), count, which="LA", v0=random.standard_normal(n), tol=self.tol)
-            except ArpackError as error:
-                raise ConvergenceError(f"{error}; raise tol, or for a sparse matrix pass sigma") from None
+            start = random.standard_normal(n)
+            return eigsh(self._operator(product), count, which="LA", v0=start, tol=self.tol, maxiter=restarts)
 
-        heights, basis = search(raised, self.k + 1)
-        while thorough:
-            height, found = search(lambda x: _outside(basis, raised(_outside(basis, x))), 1)  # noqa: B023
-            if height[0] <= heights.min() + 1e-9 * abs(heights.min()):
-                break
-            heights[heights.argmin()], basis[:, heights.argmin()] = height[0], found[:, 0]
+        try:
+            heights, basis = search(raised, self.k + 1)
+            while thorough:
+                height, found = search(lambda x: _outside(basis, raised(_outside(basis, x))), 1)
+                if height[0] <= heights.min() + 1e-9 * abs(heights.min()):
+                    break
+                lowest = heights.argmin()
+                heights[lowest], basis[:, lowest] = height[0], found[:, 0]
+        except ArpackError as error:
+            if restarts:
+                return None
+            raise ConvergenceError(
+                f"{error}; raise tol, or for a sparse matrix set sigma just beyond the wanted end"
+            ) from None
         values, turn = np.linalg.eigh(basis.T @ (matrix @ basis))
         return values, basis @ turn
 

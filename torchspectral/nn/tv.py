@@ -97,7 +97,7 @@ class TVFlow(_TVLayer):
 
 
 class RayleighFlow(_TVLayer):
-    """The u of `rayleigh_flow(graph, x, ...)`. By default it is short and smoothed, so that gradients reach the weights.
+    """The u of `rayleigh_flow(graph, x, ...)`. By default it is short and smoothed, so gradients reach the weights.
 
     With `learnable`, `dt` or else `pace`, and a positive `huber` or `smoothing`, are parameters.
 

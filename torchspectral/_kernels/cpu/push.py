@@ -1,6 +1,6 @@
 """Andersen, Chung and Lang's push, and the sweep over its result. Neither touches a node that the mass does not reach.
 
-Nodes that have been met are records in `met`, found through a hash table. Even degrees are summed only as far as needed.
+Nodes met are records in `met`, found through a hash table. Even degrees are summed only as far as needed.
 """
 
 from typing import Any

@@ -64,10 +64,10 @@ def multiclass_flow(
     tol: float | None = None,
     mass: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """Sharpen class scores u0 `(n, k)` into a balanced partition with a small cut. Returns u and `(steps + 1, k)` ratios.
+    """Sharpen class scores u0 `(n, k)` into balanced classes with a small cut. Returns u and `(steps + 1, k)` ratios.
 
-    Each row of u sums to 0, and its largest entry is the node's class; `u + 1 / k` are memberships in `[0, 1]`. Only the
-    pattern of u0 matters, not its scale. The ratios usually fall, but nothing guarantees it. It takes the keywords of
+    Each row of u sums to 0, and its largest entry is the node's class; `u + 1 / k` are memberships in `[0, 1]`. The
+    scale of u0 does not matter. The ratios usually fall, but nothing guarantees it. It takes the keywords of
     `tv_prox`, and is differentiable in u0, the weights and every continuous argument.
 
     Args:

@@ -13,7 +13,7 @@ from .signal import Huber, Support, TVSignal
 
 @eager
 def total_variation(g: Support, u: Any, *, huber: Huber = 0) -> Tensor:
-    """`Σ w |u_i − u_j|` over the edges, or `Σ ‖∇u‖₂` over a `Grid`, for each channel. Differentiable in u and the weights.
+    """`Σ w |u_i − u_j|` over the edges, or `Σ ‖∇u‖₂` over a `Grid`, per channel. Differentiable in u and the weights.
 
     With `huber`, a difference d counts as `d² / (2 huber)` up to that size, and as `|d| − huber / 2` beyond.
 

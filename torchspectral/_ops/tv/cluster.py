@@ -1,4 +1,4 @@
-"""Cuts and clusters: flows from several starts with a rough prox, of which the best result counts."""
+"""Clusters by multiclass flows from several starts, with a rough prox."""
 
 from typing import Any
 
@@ -9,81 +9,16 @@ from ..._graph import Graph, GraphLike, as_graph, checks
 from ..._graph.convert import graph_for_signal
 from ..._graph.tracing import eager
 from ..clustering import class_count, cluster_rows, k_means, spectral_clustering, with_fragments, without_fragments
-from ..cuts import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
 from ..diffusion import lazy_walk
-from ..eigen import eigenpairs
 from ..labels import label_values, propagate_labels
 from ..normalize import require_undirected
 from ..parts import detached, induced, member_by_member
 from ..randomness import seeded, uniform
-from .balance import Balance, share
+from .balance import share
 from .multiclass import Competition
-from .on_graph import GraphDomain, RoughDomain
-from .rayleigh import PACE, Descent
+from .on_graph import RoughDomain
 
-_MIXED_VECTORS, _CUT_STEPS, _POLISHED, _POLISH_STEPS = 4, 15, 3, 10
 _CLUSTER_STEPS, _CLUSTER_SWEEPS, _CLUSTER_PACE = 16, 10, 0.6
-
-
-@eager
-def cheeger_cut(
-    g: GraphLike, objective: Objective = "expansion", *, starts: int = 16, generator: torch.Generator | None = None
-) -> tuple[Tensor, Tensor]:
-    """`(mask, value)`: a set with a small `cut_value`, on the smaller side. It is never worse than the Fiedler sweep.
-
-    `rayleigh_flow` runs from the Fiedler vector and from random mixes of the next eigenvectors, `starts` in all. A
-    disconnected graph gives a union of components, with the value 0. The value is differentiable in the weights.
-
-    >>> ts.cheeger_cut(ts.graphs.lollipop(5, 3))
-    (tensor([False, False, False, False, False,  True,  True,  True]), tensor(0.3333))
-    """
-    checks.one_of("objective", objective, OBJECTIVES[1:])
-    g, starts = require_undirected(as_graph(g)), checks.integer("starts", starts)
-    if g.num_nodes < 2:
-        raise ValueError(f"a cut needs at least 2 nodes, got {g.num_nodes}")
-    fixed, mixes = detached(g), 2 * uniform(seeded(generator), g.device, _MIXED_VECTORS, starts) - 1
-    members, sizes = fixed._topology.members, node_sizes(fixed, objective)
-    weight, mass = (
-        fixed._merged_weight()[0],
-        sizes.where(sizes > 0, members.spread(members.max(sizes[:, None]))[:, 0] * 1e-9).clamp_min(1e-100),
-    )
-    mixes[:, 0] = torch.arange(_MIXED_VECTORS) == 0
-    count = min(_MIXED_VECTORS + 1, max(members.largest, 2))
-    vectors = eigenpairs(fixed.to(torch.float32), count, mass=mass, tol=1e-2)[1][:, 1:].double()
-    best = torch.zeros(g.num_nodes, 1, dtype=torch.bool, device=g.device)
-
-    def keep_best(scores: Tensor) -> None:
-        masks = torch.stack(
-            [best[:, 0], *(best_level_set(fixed._topology, objective, weight, sizes, x) for x in scores.T)], 1
-        )
-        best[:] = masks.gather(
-            1, members.spread(cut_values(fixed, masks, objective).argmin(1, keepdim=True)).expand_as(best)
-        )
-
-    def descent(domain: GraphDomain, start: Tensor) -> Descent:
-        return Descent(
-            Balance(domain, None, "median" if objective in ("expansion", "conductance") else "mean"), start
-        ).begin()
-
-    keep_best(vectors)
-    if len(weight) and weight.max() > 0:
-        sweeps = min(max(round(members.largest**0.5 / 2), 30), 150)  # Flow must cross a mesh.
-        rough = descent(RoughDomain(fixed, mass, sweeps, None, False), vectors @ mixes[: count - 1])
-        for _ in range(_CUT_STEPS):
-            rough.step(rough.automatic_step(PACE))
-        masks = torch.stack([best_level_set(fixed._topology, objective, weight, sizes, x) for x in rough.u.T], 1)
-        values = cut_values(fixed, masks, objective)
-        chosen = members.spread(values.topk(min(_POLISHED, starts), largest=False).indices).expand(g.num_nodes, -1)
-        exact = descent(GraphDomain(fixed, mass, None, None, False), masks.gather(1, chosen).double())
-        for _ in range(_POLISH_STEPS):
-            before = exact.ratio
-            exact.step(exact.automatic_step(PACE))
-            if not (exact.ratio < before * (1 - 1e-6)).any():
-                break
-        keep_best(exact.u)
-    is_larger = 2 * members.sum(sizes * best[:, 0]) > members.sum(sizes)
-    mask = g._per_node(best[:, 0] ^ members.spread(is_larger))
-    return mask, cut_value(g, mask, objective)
 
 
 def _settled(g: Graph, start: Tensor, fixed: Tensor | None, steps: int = _CLUSTER_STEPS) -> Competition:
@@ -131,7 +66,7 @@ def _least(flows: list[Competition]) -> Tensor:
 
 
 def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generator) -> Tensor:
-    """The flows from several readings of Poisson learning vote. The result competes with those from spectral guesses."""
+    """Flows from several readings of Poisson learning vote. The result competes with those from spectral guesses."""
     from scipy.optimize import linear_sum_assignment
 
     k, scores = fixed.shape[1], propagate_labels(g, fixed, tol=1e-3)
