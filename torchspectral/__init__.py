@@ -1,5 +1,8 @@
 """Sparse, differentiable spectral graph operators for PyTorch."""
 
+import importlib
+from types import ModuleType
+
 from . import graphs, nn
 from ._graph import Graph, as_graph
 from ._graph.grid import Grid
@@ -107,3 +110,10 @@ __all__ = [
     "tv_prox",
     "tv_spectrum",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The adapters import large libraries, so they load on first use."""
+    if name in ("plot", "pyg", "sklearn"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -49,6 +49,20 @@ def real_graph(name: str) -> EdgeList:
     return EdgeList(edge_index, weight, int(data["num_nodes"]))
 
 
+def molecules() -> list:
+    """NCI1 as PyG graphs, with each atom's element in `x`."""
+    from torch_geometric.data import Data
+
+    data = {name: torch.from_numpy(values).long() for name, values in dataset("nci1").items()}
+    edges = torch.cat([data["edge_index"], data["edge_index"].flip(0)], 1)
+    sizes, owner = data["batch"].bincount(), data["batch"][edges[0]]
+    parts = (edges - (sizes.cumsum(0) - sizes)[owner])[:, owner.argsort(stable=True)].split(
+        owner.bincount().tolist(), 1
+    )
+    rows = zip(data["labels"].split(sizes.tolist()), parts, data["graph_labels"], strict=True)
+    return [Data(x=x, edge_index=edge_index.contiguous(), y=y) for x, edge_index, y in rows]
+
+
 def family(name: str, n: int, seed: int) -> EdgeList:
     """kNN graphs have their self-tuned weights; the others get weights uniform on [0.5, 1.5]."""
     generator = torch.Generator().manual_seed(seed)

@@ -4,13 +4,10 @@ import subprocess
 import sys
 
 import torch
-from torch_geometric.data import Data
-from torch_geometric.transforms import AddLaplacianEigenvectorPE
 
 import torchspectral as ts
 
 from .. import learn_graph
-from . import common
 
 _START_UP = """
 import time, torch
@@ -52,21 +49,8 @@ def training_step() -> None:
     )
 
 
-def molecules() -> None:
-    edges, batch = common.real_graph("nci1").both_ways().edge_index, torch.from_numpy(common.dataset("nci1")["batch"])
-    sizes, owner = batch.bincount(), batch[edges[0]]
-    parts = (edges - (sizes.cumsum(0) - sizes)[owner])[:, owner.argsort()].split(owner.bincount().tolist(), 1)
-    # PyG fails on molecules with too few atoms, so it is spared those.
-    graphs = [Data(edge_index=part, num_nodes=int(n)) for part, n in zip(parts, sizes, strict=True) if n > 8]
-    transform = AddLaplacianEigenvectorPE(8, is_undirected=True)
-    ours = common.best_time(lambda: ts.spectral_embedding(ts.Graph(edges, batch=batch), 8, "sym"))
-    _compare("NCI1", ours, "PyG", common.best_time(lambda: [transform(graph) for graph in graphs]))
-
-
 def main() -> None:
     training_step()
-    if common.has_data():
-        molecules()
     print(f"Import and first call, kernels cached: {min(float(_fresh_process(_START_UP)) for _ in range(3)):.2f} s")
     for name in ("grid2d", "heavy_tailed"):
         for n in (10**5, 10**6):

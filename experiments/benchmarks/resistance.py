@@ -80,14 +80,12 @@ def against_graphlearning(edges: EdgeList) -> dict[str, float]:
 
 def molecules() -> None:
     edges, batch = common.real_graph("nci1"), torch.from_numpy(common.dataset("nci1")["batch"]).long()
-    sizes, owner = batch.bincount(), batch[edges.edge_index[0]]
-    local = (edges.edge_index - (sizes.cumsum(0) - sizes)[owner])[:, owner.argsort(stable=True)]
-    graphs = list(zip(sizes.tolist(), local.split(owner.bincount().tolist(), 1), strict=True))
+    graphs = [(graph.num_nodes, graph.edge_index) for graph in common.molecules()]
 
     def loop() -> None:
         for n, (i, j) in graphs:
             a = np.zeros((n, n))
-            a[i.numpy(), j.numpy()] = a[j.numpy(), i.numpy()] = 1
+            a[i.numpy(), j.numpy()] = 1
             inverse = np.linalg.pinv(np.diag(a.sum(1)) - a, hermitian=True)
             np.subtract(np.add.outer(inverse.diagonal(), inverse.diagonal()), 2 * inverse)
 

@@ -44,8 +44,10 @@ def cut_values(g: Graph, masks: Tensor, objective: Objective) -> Tensor:
     return _quotient(objective, cut, members.sum(sizes * masks), members.sum(sizes * ~masks))
 
 
-def best_level_set(topology: Topology, objective: Objective, weight: Tensor, sizes: Tensor, score: Tensor) -> Tensor:
-    """For each member, the best mask `score > t` with a node on either side; none is set if the score is constant."""
+def level_values(
+    topology: Topology, objective: Objective, weight: Tensor, sizes: Tensor, score: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """In order of member and score: the value of cutting just above each node, its score, and its member."""
     members, (tails, heads), n = topology.members, topology.long_ends, topology.num_nodes
     order = members.sorted_within(score[:, None])[:, 0]
     owner, levels = members.of_node[order], score[order]
@@ -58,8 +60,14 @@ def best_level_set(topology: Topology, objective: Objective, weight: Tensor, siz
     above = members.running_sum(sizes[order], backwards=True).roll(-1)
     is_level = (levels < levels.roll(-1)) & (owner == owner.roll(-1))
     values = _quotient(objective, cut.clamp_min(0), below, above).clamp_max(1e308).where(is_level, math.inf)
+    return values, levels, owner
+
+
+def best_level_set(topology: Topology, objective: Objective, weight: Tensor, sizes: Tensor, score: Tensor) -> Tensor:
+    """For each member, the best mask `score > t` with a node on either side; none is set if the score is constant."""
+    members, (values, levels, owner) = topology.members, level_values(topology, objective, weight, sizes, score)
     best = values.new_full((members.count,), math.inf).scatter_reduce(0, owner, values, "amin")
-    thresholds = levels.where(is_level & (values == best[owner]), math.inf)
+    thresholds = levels.where(values.isfinite() & (values == best[owner]), math.inf)
     return score > torch.full_like(best, math.inf).scatter_reduce(0, owner, thresholds, "amin")[members.of_node]
 
 

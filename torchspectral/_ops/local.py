@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._autograd.constant import with_derivative_of
 from .._autograd.solve import linear_solve
+from .._extras import counted
 from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, is_transformed
 from .._kernels import cpu
@@ -182,7 +183,12 @@ def local_cluster(
 
 @eager
 def community_profile(
-    g: GraphLike, *, seeds: int = 200, teleport: float = 0.02, generator: torch.Generator | None = None
+    g: GraphLike,
+    *,
+    seeds: int = 200,
+    teleport: float = 0.02,
+    generator: torch.Generator | None = None,
+    progress: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """`(sizes, conductances)`: the least conductance that local sweeps from random nodes find at each size of set.
 
@@ -195,7 +201,8 @@ def community_profile(
     g, count, generator = require_lone(local.graph), checks.integer("seeds", seeds), seeded(generator)
     degree, n = degree_of(g).detach(), g.num_nodes
     best, linked = np.full(n // 2 + 1, math.inf), degree.nonzero()[:, 0]
-    for scale in range(1, math.ceil(math.log(max(n, 1), 4)) + 3) if len(linked) else ():
+    scales = math.ceil(math.log(n, 4)) + 2 if len(linked) else 0
+    for scale in (step + 1 for step in counted(scales, progress, "Scales")):
         draws = uniform(generator, g.device, max(min(count, 4), count >> max(2 * scale - 10, 0)))
         for seed in linked[(draws * len(linked)).long()]:
             eps = min(4.0**-scale / float(degree[linked].mean()), 0.5 / float(degree[seed]))

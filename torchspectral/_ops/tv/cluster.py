@@ -59,7 +59,7 @@ def _least(flows: list[Competition]) -> Tensor:
     """The memberships with the least sum of ratios, among those where the fewest classes have died out."""
 
     def rank(flow: Competition) -> tuple[int, float]:
-        sizes = flow.memberships.sum(0)
+        sizes = flow.memberships.argmax(1).bincount(minlength=flow.ratios.shape[1]).double()
         return int((sizes < 0.1 * sizes.mean()).sum()), float(flow.ratios.sum())
 
     return min(flows, key=rank).memberships

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._extras import counted
 from ..._graph import checks
 from ..._graph.tracing import eager
 from ..labels import label_values
@@ -63,6 +64,7 @@ def multiclass_flow(
     iterations: int | None = None,
     tol: float | None = None,
     mass: Any = None,
+    progress: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Sharpen class scores u0 `(n, k)` into balanced classes with a small cut. Returns u and `(steps + 1, k)` ratios.
 
@@ -91,7 +93,7 @@ def multiclass_flow(
     flow = Competition(domain, start, fixed, signal.threshold("huber", huber, start))
     pace, ratios = signal.parameter("pace", pace, strict=True), [flow.ratios]
     step = None if dt is None else signal.parameter("dt", dt, strict=True)
-    for _ in range(steps):
+    for _ in counted(steps, progress, "Multiclass flow"):
         flow.step(step, pace)
         ratios.append(flow.ratios)
     return signal.finish(flow.memberships - 1 / classes), signal.per_graph(torch.stack(ratios, 1))

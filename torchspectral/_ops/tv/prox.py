@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..._extras import counted
 from ..._graph import checks
 from ..._graph.tracing import eager
 from .balance import share
@@ -53,9 +54,9 @@ def tv_prox(
     return signal.finish(signal.domain.prox(signal.rows, lam, threshold))
 
 
-def _states(signal: TVSignal, dt: Tensor, steps: int, huber: Huber) -> Tensor:
+def _states(signal: TVSignal, dt: Tensor, steps: int, huber: Huber, progress: bool) -> Tensor:
     states, threshold = [signal.rows], signal.threshold("huber", huber, signal.rows)
-    for _ in range(steps):
+    for _ in counted(steps, progress, "TV flow"):
         states.append(signal.domain.prox(states[-1], dt, threshold))
     return torch.stack(states)
 
@@ -72,6 +73,7 @@ def tv_flow(
     iterations: int | None = None,
     tol: float | None = None,
     mass: Any = None,
+    progress: bool = False,
 ) -> Tensor:
     """`(steps + 1, n, ...)`: u0, and the states after each step `u ← tv_prox(g, u, dt)`, whose keywords it takes.
 
@@ -82,10 +84,12 @@ def tv_flow(
     """
     signal, steps = TVSignal(g, "u0", u0, mass, iterations, tol), checks.integer("steps", steps, 0)
     if dt is not None:
-        return signal.stacked(_states(signal, signal.parameter("dt", dt), steps, huber))
+        return signal.stacked(_states(signal, signal.parameter("dt", dt), steps, huber, progress))
     domain, u = signal.domain, signal.rows
     lifetime = share(domain.total(domain.centred(u).square()), domain.variation(u))
-    return signal.stacked(_states(signal, signal.parameter("pace", pace) * lifetime / max(steps, 1), steps, huber))
+    return signal.stacked(
+        _states(signal, signal.parameter("pace", pace) * lifetime / max(steps, 1), steps, huber, progress)
+    )
 
 
 class TVSpectrum(NamedTuple):
@@ -118,6 +122,7 @@ def tv_spectrum(
     iterations: int | None = None,
     tol: float | None = None,
     mass: Any = None,
+    progress: bool = False,
 ) -> TVSpectrum:
     """`(bands, residual, spectrum)`: the bands `t ∂²u/∂t² dt` of the `tv_flow` from f, at `t = dt, …, steps dt`.
 
@@ -125,7 +130,7 @@ def tv_spectrum(
     tensor([0., 2., 0.])
     """
     signal, steps = TVSignal(g, "f", f, mass, iterations, tol), checks.integer("steps", steps)
-    states = _states(signal, signal.parameter("dt", dt), steps + 1, huber)
+    states = _states(signal, signal.parameter("dt", dt), steps + 1, huber, progress)
     bands = torch.arange(1, steps + 1, device=states.device)[:, None, None] * states.diff(2, 0)
     spectrum = torch.stack([signal.domain.total(band.abs()) for band in bands], 1)
     return TVSpectrum(signal.stacked(bands), signal.finish(signal.rows - bands.sum(0)), signal.per_graph(spectrum))

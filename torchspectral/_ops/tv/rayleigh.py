@@ -5,6 +5,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from ..._extras import counted
 from ..._graph import checks
 from ..._graph.tracing import eager, is_tracked, value_range
 from .balance import Balance, power, share
@@ -73,6 +74,7 @@ def rayleigh_flow(
     iterations: int | None = None,
     tol: float | None = None,
     mass: Any = None,
+    progress: bool = False,
     return_subgradient: bool = False,
 ) -> tuple[Tensor, ...]:
     """Descend `R(u) = TV(u) / ‖u‖_p` from u0, channel by channel. Returns u and the `steps + 1` ratios.
@@ -112,7 +114,7 @@ def rayleigh_flow(
         raise ValueError(f"smoothing needs p of at most 2, since larger norms are smooth already; got p = {high}")
     pace, ratios = signal.parameter("pace", pace, strict=True), [descent.ratio]
     fixed = None if dt is None else signal.parameter("dt", dt, strict=True)
-    for _ in range(steps):
+    for _ in counted(steps, progress, "Rayleigh flow"):
         descent.step(descent.automatic_step(pace) if fixed is None else fixed)
         ratios.append(descent.ratio)
     result = signal.finish(descent.u), signal.per_graph(torch.stack(ratios, 1))

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from sklearn import cluster, datasets, manifold, metrics
+from sklearn.utils.estimator_checks import check_estimator
+
+from torchspectral.sklearn import SpectralClustering, SpectralEmbedding, TVClustering
+
+
+@pytest.mark.parametrize("estimator", [SpectralEmbedding(), SpectralClustering(), TVClustering(3, n_init=2)], ids=str)
+def test_check_estimator(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    assert [
+        (result["check_name"], str(result["exception"])[:300]) for result in results if result["status"] == "failed"
+    ] == []
+
+
+@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf", "precomputed"])
+def test_the_embedding_equals_scikit_learns_and_extends(affinity):
+    x = np.random.default_rng(0).random((700, 2)) * [3, 0.5]
+    x = metrics.pairwise.rbf_kernel(x, x[:600], gamma=9) if affinity == "precomputed" else x
+    settings = {"affinity": affinity, "gamma": 9, "n_neighbors": 20}
+    ours, expected = (
+        SpectralEmbedding(**settings).fit(x[:600]),
+        manifold.SpectralEmbedding(**settings).fit_transform(x[:600]),
+    )
+    signs = np.sign((ours.embedding_ * expected).sum(0))
+    np.testing.assert_allclose(ours.embedding_ * signs, expected, atol=2e-3 * abs(expected).max())
+    nearest = x[600:].argmax(1) if affinity == "precomputed" else metrics.pairwise_distances_argmin(x[600:], x[:600])
+    assert metrics.r2_score(ours.embedding_[nearest], ours.transform(x[600:])) > 0.99
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [SpectralClustering(2, affinity="nearest_neighbors"), SpectralClustering(2, gamma=40), TVClustering(2)],
+    ids=str,
+)
+def test_moons_are_clustered_and_predicted(estimator):
+    x, moons = datasets.make_moons(700, noise=0.06, random_state=0)
+    peer = cluster.SpectralClustering(2, gamma=40, random_state=0).fit_predict(x[:600])
+    assert metrics.adjusted_rand_score(estimator.fit_predict(x[:600]), peer) == 1
+    assert metrics.adjusted_rand_score(estimator.predict(x[600:]), moons[600:]) == 1

@@ -1,0 +1,144 @@
+"""Transforms for PyTorch Geometric. Each takes a `Data` or a whole `Batch`, and passes gradients to `edge_weight`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ._extras import needs
+from ._graph import Graph, checks
+from ._graph.tracing import is_tracked
+from ._ops.resistance import resistance
+from ._ops.walk_encoding import random_walk_encoding
+from ._solvers.operator import degrees
+from .nn import SpectralEmbedding
+
+with needs("pyg"):
+    from torch_geometric.data import Batch, Data
+    from torch_geometric.transforms import BaseTransform
+
+_SMALL_NODES = 128
+
+
+def _graph(data: Data, directed: bool = False) -> Graph:
+    if data.edge_index is None:
+        raise ValueError("data has no edge_index")
+    return Graph(data.edge_index, data.edge_weight, data.num_nodes, batch=data.batch, directed=directed)
+
+
+def _small_matrix(g: Graph) -> np.ndarray | None:
+    """The adjacency matrix of one small graph that needs no gradient. NumPy is done with it before a solver starts."""
+    if g.batch is not None or not 0 < g.num_nodes <= _SMALL_NODES or g.device.type != "cpu":
+        return None
+    if g._weight is not None and is_tracked(g._weight):
+        return None
+    (weight, loops), matrix = g._merged_weight(), np.zeros((g.num_nodes, g.num_nodes))
+    matrix[*g._topology.ends.numpy()] = weight.numpy(force=True)
+    if loops is not None and g.directed:
+        np.fill_diagonal(matrix, loops.numpy(force=True))
+    return matrix if g.directed else matrix + matrix.T
+
+
+def _attach(data: Data, values: Tensor, name: str | None, per_edge: bool = False) -> Data:
+    """Store the values under `name`, or without one append them to the features."""
+    key = name or ("edge_attr" if per_edge else "x")
+    if name is None and (old := data.get(key) if key in data else None) is not None:
+        old = old[:, None] if old.dim() == 1 else old
+        values = torch.cat(
+            [
+                old if old.is_floating_point() else old.to(values),
+                values.to(old.dtype if old.is_floating_point() else values.dtype),
+            ],
+            1,
+        )
+    data[key] = values
+    if isinstance(data, Batch) and hasattr(data, "_slice_dict"):  # So that it can be split into its graphs again.
+        data._slice_dict = {**data._slice_dict, key: data._slice_dict["edge_index"] if per_edge else data.ptr.cpu()}
+        data._inc_dict = {**data._inc_dict, key: torch.zeros(data.num_graphs, dtype=torch.int64)}
+    return data
+
+
+class AddLaplacianEigenvectorPE(BaseTransform):
+    """The k eigenvectors of `L_sym` after the first, with random signs, as PyG's transform of this name gives.
+
+    A graph with too few nodes is padded with zeros. The graph is always read as undirected, without its self loops.
+    Of the solver's keywords only `tol` has an effect.
+
+    >>> data = Data(edge_index=ts.graphs.cycle(6).edge_index, num_nodes=6)
+    >>> AddLaplacianEigenvectorPE(2)(data).laplacian_eigenvector_pe.shape
+    torch.Size([6, 2])
+    """
+
+    def __init__(
+        self, k: int, attr_name: str | None = "laplacian_eigenvector_pe", is_undirected: bool = False, **kwargs: Any
+    ) -> None:
+        self.k, self.attr_name, self.is_undirected = checks.integer("k", k), attr_name, is_undirected
+        self.embed = SpectralEmbedding(k, "sym", tol=kwargs.get("tol") or None, random_sign=True)
+
+    def forward(self, data: Data) -> Data:
+        g = _graph(data)
+        if (matrix := _small_matrix(g)) is not None and g.num_nodes > self.k and (degree := matrix.sum(1)).all():
+            values, vectors = np.linalg.eigh(-matrix / np.sqrt(degree * degree[:, None]))
+            if values[1] + 1 > 1e-6:  # Else the null space needs the solver's care.
+                signs = 2 * torch.randint(2, (self.k,)) - 1
+                return _attach(data, torch.from_numpy(vectors[:, 1 : self.k + 1]).to(g.dtype) * signs, self.attr_name)
+        if g._topology.has_loops:
+            g = g.with_weight(g.weight.flatten() * (g.edge_index[0] != g.edge_index[1]))
+        return _attach(data, self.embed(g), self.attr_name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(k={self.k})"
+
+
+class AddRandomWalkPE(BaseTransform):
+    """The chances that a walk along the arcs is back after 1 to `walk_length` steps, as PyG's transform gives.
+
+    A node that no arc leaves gets zeros. Steps are taken in proportion to `edge_weight`.
+
+    >>> AddRandomWalkPE(2)(Data(edge_index=torch.tensor([[0, 1], [1, 0]]), num_nodes=3)).random_walk_pe
+    tensor([[0., 1.],
+            [0., 1.],
+            [0., 0.]])
+    """
+
+    def __init__(self, walk_length: int, attr_name: str | None = "random_walk_pe") -> None:
+        self.walk_length, self.attr_name = checks.integer("walk_length", walk_length), attr_name
+
+    def forward(self, data: Data) -> Data:
+        g = _graph(data, directed=True)
+        if (matrix := _small_matrix(g)) is None:
+            weight, loops = g._merged_weight()
+            moves = degrees(g._topology, weight) + (0 if loops is None else loops) > 0
+            return _attach(data, random_walk_encoding(g, self.walk_length) * moves[:, None], self.attr_name)
+        # The diagonal of a product needs no product, so only half of the powers are formed.
+        powers = [np.eye(g.num_nodes), matrix / matrix.sum(1, keepdims=True).clip(1e-300)]
+        while 2 * (len(powers) - 1) < self.walk_length:
+            powers.append(powers[-1] @ powers[1])
+        stack, steps = np.array(powers), np.arange(1, self.walk_length + 1)
+        returns = np.einsum("sij,sji->is", stack[steps // 2], stack[steps - steps // 2], order="C")
+        return _attach(data, torch.from_numpy(returns).to(g.dtype), self.attr_name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(walk_length={self.walk_length})"
+
+
+class AddResistance(BaseTransform):
+    """The effective resistance of each listed edge, as `(m, 1)`; without a name it is appended to `edge_attr`.
+
+    Large graphs need `eps` or `dim`, as for `resistance`.
+
+    >>> AddResistance()(Data(edge_index=ts.graphs.cycle(4).edge_index, num_nodes=4)).edge_resistance.T
+    tensor([[0.7500, 0.7500, 0.7500, 0.7500]])
+    """
+
+    def __init__(
+        self, attr_name: str | None = "edge_resistance", *, eps: float | None = None, dim: int | None = None
+    ) -> None:
+        self.attr_name, self.eps, self.dim = attr_name, eps, dim
+
+    def forward(self, data: Data) -> Data:
+        return _attach(data, resistance(_graph(data), eps=self.eps, dim=self.dim)[:, None], self.attr_name, True)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(eps={self.eps}, dim={self.dim})"

@@ -1,0 +1,196 @@
+"""Estimators for scikit-learn. They take and return NumPy arrays, and so pass no gradients."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._graph import Graph, as_graph, checks
+from ._ops.clustering import spectral_clustering
+from ._ops.eigen import eigenpairs
+from ._ops.from_points import Cloud, gaussian_graph, knn_graph
+from ._ops.tv.cluster import tv_cluster
+
+AFFINITIES = "nearest_neighbors", "self_tuned", "rbf", "precomputed"
+
+
+class _OnGraph(BaseEstimator):
+    """Builds `graph_` from the training points, and carries results from them to new points."""
+
+    affinity: str
+    gamma: float | None
+    n_neighbors: int | None
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = (
+            self.affinity == "precomputed"
+        )
+        return tags
+
+    def _checked(self, X: Any, fitting: bool) -> Any:
+        sparse = ["csr"] if self.affinity == "precomputed" else False
+        return validate_data(
+            self, X, reset=fitting, accept_sparse=sparse, dtype=np.float64, ensure_min_samples=1 + fitting
+        )
+
+    def _build(self, X: Any) -> Graph:
+        checks.one_of("affinity", self.affinity, AFFINITIES)
+        self._points = X = self._checked(X, True)
+        n = X.shape[0]
+        self.n_neighbors_ = min(
+            max(n // 10, 2) if self.n_neighbors is None else checks.integer("n_neighbors", self.n_neighbors, 2), n
+        )
+        self.gamma_ = 1 / X.shape[1] if self.gamma is None else checks.number("gamma", self.gamma, 0, strict=True)
+        if self.affinity == "precomputed":
+            g = as_graph(X)
+            g = g.with_weight(g.weight * (g.edge_index[0] != g.edge_index[1]))
+        elif self.affinity == "rbf":
+            g = gaussian_graph(X, (2 * self.gamma_) ** -0.5)
+        elif self.affinity == "self_tuned":
+            g = knn_graph(X, min(self.n_neighbors_, n - 1))
+        else:  # As in scikit-learn, a point counts as its own first neighbour, and each end's choice weighs a half.
+            arcs = Cloud(X, None).choices(self.n_neighbors_ - 1)[0].sort(0).values
+            g = Graph(arcs, torch.full((arcs.shape[1],), 0.5), n)
+        self.graph_ = g if self.affinity in ("rbf", "precomputed") else g.to(torch.float32)
+        return self.graph_
+
+    def _generator(self) -> torch.Generator:
+        seed = 0 if self.random_state is None else int(check_random_state(self.random_state).randint(2**31 - 1))
+        return torch.Generator().manual_seed(seed)
+
+    def _extend(self, X: Any, values: np.ndarray, gain: Any = 1) -> np.ndarray:
+        """`gain` times the mean of `values` over each point's neighbours; a training point keeps its own."""
+        X = self._checked(X, False)
+        if self.affinity == "precomputed":
+            return gain * (X @ values) / np.asarray(X.sum(1)).reshape(-1, 1).clip(1e-300)
+        distances, near = NearestNeighbors(n_neighbors=self.n_neighbors_).fit(self._points).kneighbors(X)
+        if self.affinity == "rbf":
+            weights = rbf_kernel(X, self._points, self.gamma_)
+            total = weights.sum(1, keepdims=True)
+            means = np.where(total > 0, weights @ values / total.clip(1e-300), values[near[:, 0]])
+        else:
+            weights = np.exp(-4 * (self.affinity == "self_tuned") * (distances / distances[:, -1:].clip(1e-300)) ** 2)
+            means = np.einsum("ij,ijk->ik", weights / weights.sum(1, keepdims=True), values[near])
+        return np.where((self._points[near[:, 0]] == X).all(1, keepdims=True), values[near[:, 0]], gain * means)
+
+
+class SpectralEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGraph):
+    """Laplacian eigenmaps, with the arguments of scikit-learn's estimator, and `transform` by Nyström's extension.
+
+    `affinity` may also be `"self_tuned"`, for the weights of `knn_graph`. `eigen_solver`, `n_jobs` and `random_state`
+    are accepted and have no effect.
+
+    >>> SpectralEmbedding(n_neighbors=10).fit_transform(torch.rand(100, 3).numpy()).shape
+    (100, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        affinity: str = "nearest_neighbors",
+        gamma: float | None = None,
+        random_state: Any = None,
+        eigen_solver: str | None = None,
+        eigen_tol: float | str = "auto",
+        n_neighbors: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components, self.affinity, self.gamma, self.random_state = n_components, affinity, gamma, random_state
+        self.eigen_solver, self.eigen_tol, self.n_neighbors, self.n_jobs = eigen_solver, eigen_tol, n_neighbors, n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        g, self._n_features_out = self._build(X), checks.integer("n_components", self.n_components)
+        if self.n_components >= g.num_nodes:
+            raise ValueError(f"n_components must be below n_samples = {g.num_nodes}, got {self.n_components}")
+        tol = 1e-3 if isinstance(self.eigen_tol, str) else self.eigen_tol or 1e-10
+        values, vectors = eigenpairs(g.to(torch.float64) if tol < 1e-3 else g, self.n_components + 1, "rw", tol=tol)
+        self.eigenvalues_, self.embedding_ = values[1:].double().numpy(), vectors[:, 1:].double().numpy()
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        return self.fit(X).embedding_
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        kept = 1 - self.eigenvalues_
+        return self._extend(X, self.embedding_, kept / np.maximum(kept**2, 1e-6))
+
+
+class _Clustering(ClusterMixin, _OnGraph):
+    labels_: np.ndarray
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class that weighs most among each point's neighbours."""
+        check_is_fitted(self)
+        return self._extend(X, np.eye(self.labels_.max() + 1)[self.labels_]).argmax(1)
+
+
+class SpectralClustering(_Clustering):
+    """`spectral_clustering` by `method`, on the graph that scikit-learn's estimator builds, with `predict`.
+
+    `eigen_solver`, `n_init` and `n_jobs` are accepted and have no effect, and `assign_labels` must be `"kmeans"`.
+
+    >>> SpectralClustering(2).fit_predict([[0.0], [0.1], [5.0], [5.1]])
+    array([0, 0, 1, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        method: Any = "auto",
+        affinity: str = "rbf",
+        gamma: float | None = 1.0,
+        n_neighbors: int | None = 10,
+        random_state: Any = None,
+        assign_labels: str = "kmeans",
+        eigen_solver: str | None = None,
+        n_init: int = 10,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters, self.method, self.affinity, self.gamma = n_clusters, method, affinity, gamma
+        self.n_neighbors, self.random_state, self.assign_labels = n_neighbors, random_state, assign_labels
+        self.eigen_solver, self.n_init, self.n_jobs = eigen_solver, n_init, n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        checks.one_of("assign_labels", self.assign_labels, ["kmeans"])
+        self.labels_ = spectral_clustering(
+            self._build(X), self.n_clusters, self.method, generator=self._generator()
+        ).numpy()
+        return self
+
+
+class TVClustering(_Clustering):
+    """`tv_cluster`, by default on the self-tuned neighbour graph. `fit` takes `labels=`, with −1 for unknown points.
+
+    >>> TVClustering(2, n_neighbors=2).fit_predict([[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]])
+    array([0, 0, 0, 1, 1, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        affinity: str = "self_tuned",
+        gamma: float | None = 1.0,
+        n_neighbors: int | None = 10,
+        n_init: int = 9,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.affinity, self.gamma = n_clusters, affinity, gamma
+        self.n_neighbors, self.n_init, self.random_state = n_neighbors, n_init, random_state
+
+    def fit(self, X: Any, y: Any = None, labels: Any = None) -> Self:
+        g = self._build(X)
+        self.labels_ = tv_cluster(
+            g, self.n_clusters, labels=labels, starts=self.n_init, generator=self._generator()
+        ).numpy()
+        return self
