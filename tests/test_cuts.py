@@ -7,6 +7,7 @@ import oracle
 import pytest
 import torch
 from oracle import assert_close
+from sklearn.datasets import make_moons
 
 import torchspectral as ts
 
@@ -89,6 +90,13 @@ def test_tv_cluster_takes_any_graph(name):
     labels[0], labels[-1] = 0, k - 1
     classes = ts.tv_cluster(g, k, labels=labels, starts=3)
     assert classes[[0, -1]].tolist() == [0, k - 1] and set(classes.tolist()) == {0, k - 1}
+
+
+def test_tv_cluster_keeps_a_nearly_perfect_cut():
+    points, moons = map(torch.from_numpy, make_moons(700, noise=0.06, random_state=0))
+    g, labels = ts.knn_graph(points[:600], 10), moons[:600].where(torch.arange(600) < 6, -1)
+    assert torch.equal(ts.tv_cluster(g, 2), moons[:600] ^ moons[0])
+    assert torch.equal(ts.tv_cluster(g, 2, labels=labels), moons[:600])
 
 
 def test_tv_cluster_of_a_batch():

@@ -55,14 +55,15 @@ def _guesses(g: Graph, k: int, count: int, generator: torch.Generator) -> list[T
     return [k_means(torch.nn.functional.normalize(rows[:, :width]), k, generator, 2) for width in widths]
 
 
-def _least(flows: list[Competition]) -> Tensor:
-    """The memberships with the least sum of ratios, among those where the fewest classes have died out."""
+def _least(g: Graph, starts: list[Tensor], fixed: Tensor | None, steps: int) -> Tensor:
+    """Of the starts and their flows, the partition with the fewest classes that have died out and the least ratios."""
 
-    def rank(flow: Competition) -> tuple[int, float]:
-        sizes = flow.memberships.argmax(1).bincount(minlength=flow.ratios.shape[1]).double()
-        return int((sizes < 0.1 * sizes.mean()).sum()), float(flow.ratios.sum())
+    def rank(memberships: Tensor) -> tuple[int, float]:
+        hard = _settled(g, _one_hot(memberships.argmax(1), memberships.shape[1]), fixed, 0)
+        sizes = hard.memberships.sum(0)
+        return int((sizes < 0.1 * sizes.mean()).sum()), float(hard.ratios.sum())
 
-    return min(flows, key=rank).memberships
+    return min([_settled(g, start, fixed, steps).memberships for start in starts] + starts, key=rank)
 
 
 def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generator) -> Tensor:
@@ -79,14 +80,14 @@ def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generato
         candidates.append(
             _one_hot(guess.new_tensor(linear_sum_assignment(affinity.numpy(force=True), True)[1])[guess], k)
         )
-    return _decided(g, _least([_settled(g, start, fixed) for start in candidates]))
+    return _decided(g, _least(g, candidates, fixed, _CLUSTER_STEPS))
 
 
 def _from_spectrum(g: Graph, k: int, starts: int, generator: torch.Generator) -> Tensor:
     main = without_fragments(g, k)
     core = induced(g, main)
     guesses = [spectral_clustering(core, k, generator=generator), *_guesses(core, k, starts - 1, generator)]
-    classes = _least([_settled(core, _one_hot(guess, k), None, 2 * _CLUSTER_STEPS) for guess in guesses]).argmax(1)
+    classes = _least(core, [_one_hot(guess, k) for guess in guesses], None, 2 * _CLUSTER_STEPS).argmax(1)
     return with_fragments(main, classes if len(classes.unique()) == k else guesses[0], k)
 
 

@@ -17,6 +17,7 @@ from .domain import Domain
 
 _THREADED_PAIRS = 20_000
 _BLUR = 1e-9
+_MAX_GROWTH = 1.3
 
 
 class GraphDomain(Domain):
@@ -104,7 +105,7 @@ class GraphDomain(Domain):
 class RoughDomain(GraphDomain):
     """For searches that need no gradient: a prox is `iterations` sweeps in float32, on all channels at once."""
 
-    _state: tuple[Tensor, Tensor] | None = None
+    _state: tuple[Tensor, Tensor, Tensor] | None = None
 
     def prox(self, f: Tensor, lam: Tensor, huber: Tensor | None = None) -> Tensor:
         topology, channels = self.graph._topology, f.shape[1]
@@ -112,8 +113,13 @@ class RoughDomain(GraphDomain):
         # Scaled so that all channels have the same capacities, and the last flow stays feasible.
         scale = self.members.spread(lam * unit / mass_unit)
         start = torch.nn.functional.pad((f / scale).where(scale > 0, 0).float(), (0, width - channels))
-        flow, moved = self._state or (start.new_zeros(topology.num_pairs, width), torch.zeros_like(start))
+        flow, moved, last = self._state or (start.new_zeros(topology.num_pairs, width), torch.zeros_like(start), lam)
+        # A few sweeps cannot undo a flow that a sudden rise of lam has blown up.
+        damping = torch.nn.functional.pad(
+            (_MAX_GROWTH * last / lam).nan_to_num(1.0).amin(0).clamp_max(1), (0, width - channels)
+        )
+        flow, moved = flow.mul_(damping.float()), moved.mul_(damping.float())
         u, problem = start + moved, (self.weight / unit, torch.zeros_like(self.weight), self.mass / mass_unit)
         topology.kernels.dual_sweeps(topology.ends, *problem, flow, u, self.iterations)
-        self._state = flow, u - start
+        self._state = flow, u - start, lam
         return (u[:, :channels] * scale).where(scale > 0, f)
