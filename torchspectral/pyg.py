@@ -33,10 +33,11 @@ def _small_matrix(g: Graph) -> np.ndarray | None:
         return None
     if g._weight is not None and is_tracked(g._weight):
         return None
-    (weight, loops), matrix = g._merged_weight(), np.zeros((g.num_nodes, g.num_nodes))
-    matrix[*g._topology.ends.numpy()] = weight.numpy(force=True)
-    if loops is not None and g.directed:
-        np.fill_diagonal(matrix, loops.numpy(force=True))
+    topology, matrix = g._topology, np.zeros((g.num_nodes, g.num_nodes))
+    listed = g._listed_weight().numpy(force=True) * topology.share.numpy()
+    merged = np.bincount(topology.pair_of.numpy(), listed, topology.num_pairs + g.num_nodes)
+    matrix[*topology.ends.numpy()] = merged[: topology.num_pairs]
+    np.fill_diagonal(matrix, merged[topology.num_pairs :] * g.directed)
     return matrix if g.directed else matrix + matrix.T
 
 
@@ -78,11 +79,18 @@ class AddLaplacianEigenvectorPE(BaseTransform):
 
     def forward(self, data: Data) -> Data:
         g = _graph(data)
-        if (matrix := _small_matrix(g)) is not None and g.num_nodes > self.k and (degree := matrix.sum(1)).all():
-            values, vectors = np.linalg.eigh(-matrix / np.sqrt(degree * degree[:, None]))
-            if values[1] + 1 > 1e-6:  # Else the null space needs the solver's care.
-                signs = 2 * torch.randint(2, (self.k,)) - 1
-                return _attach(data, torch.from_numpy(vectors[:, 1 : self.k + 1]).to(g.dtype) * signs, self.attr_name)
+        if (matrix := _small_matrix(g)) is not None:
+            degree = matrix.sum(1)
+            root = np.sqrt(degree + (degree == 0))
+            # The last term puts the constant vector first, whatever else is in the null space.
+            vectors = np.linalg.eigh(
+                (np.diag(degree) - matrix) / np.outer(root, root) - np.outer(root, root / (root @ root))
+            )[1]
+            padded = np.zeros((g.num_nodes, self.k))
+            padded[:, : g.num_nodes - 1] = (
+                vectors[:, 1 : self.k + 1] * (2 * torch.randint(2, (self.k,)).numpy() - 1)[: g.num_nodes - 1]
+            )
+            return _attach(data, torch.from_numpy(padded).to(g.dtype), self.attr_name)
         if g._topology.has_loops:
             g = g.with_weight(g.weight.flatten() * (g.edge_index[0] != g.edge_index[1]))
         return _attach(data, self.embed(g), self.attr_name)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._autograd.apply import apply_laplacian
 from .._graph import GraphLike, Topology, as_graph, checks
-from .._graph.tracing import eager
+from .._graph.tracing import eager, untracked
 from .blocks import in_blocks
 from .normalize import normalize
 
@@ -44,7 +44,19 @@ def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
 
 def _returns(topology: Topology, pace: Tensor, steps: int, first: int, count: int, weight: Tensor) -> Tensor:
     """Of the nodes whose rank in their member is one of `count` from `first`; 0 for the others."""
-    column = topology.members.rank[:, None] - first
+    members = topology.members
+    with untracked():
+        kept = members.spread(members.sizes > first)
+        if is_part := not kept.all():  # Most graphs of a batch are too small to have any such node.
+            pairs, nodes = kept[topology.ends[0]].nonzero()[:, 0], kept.nonzero()[:, 0]
+            topology = Topology((kept.cumsum(0) - 1)[topology.ends[:, pairs]], len(nodes), None, topology.directed)
+    if is_part:
+        part = _walk(topology, pace[nodes], steps, members.rank[nodes, None] - first, count, weight[pairs])
+        return part.new_zeros(len(pace), steps).index_add(0, nodes, part)
+    return _walk(topology, pace, steps, members.rank[:, None] - first, count, weight)
+
+
+def _walk(topology: Topology, pace: Tensor, steps: int, column: Tensor, count: int, weight: Tensor) -> Tensor:
     started, column = (column >= 0) & (column < count), column.clamp(0, max(count - 1, 0))
     state = torch.zeros(len(column), topology.kernels.padded_width(count), dtype=pace.dtype, device=pace.device)
     state, returns = state.scatter(1, column, started.to(pace.dtype)), []

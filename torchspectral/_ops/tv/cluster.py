@@ -58,12 +58,11 @@ def _guesses(g: Graph, k: int, count: int, generator: torch.Generator) -> list[T
 def _least(g: Graph, starts: list[Tensor], fixed: Tensor | None, steps: int) -> Tensor:
     """Of the starts and their flows, the partition with the fewest classes that have died out and the least ratios."""
 
-    def rank(memberships: Tensor) -> tuple[int, float]:
-        hard = _settled(g, _one_hot(memberships.argmax(1), memberships.shape[1]), fixed, 0)
-        sizes = hard.memberships.sum(0)
-        return int((sizes < 0.1 * sizes.mean()).sum()), float(hard.ratios.sum())
+    def rank(flow: Competition) -> tuple[int, float]:
+        sizes = flow.memberships.argmax(1).bincount(minlength=flow.ratios.shape[1]).double()
+        return int((sizes < 0.1 * sizes.mean()).sum()), float(flow.ratios.sum())
 
-    return min([_settled(g, start, fixed, steps).memberships for start in starts] + starts, key=rank)
+    return min((_settled(g, start, fixed, count) for count in (steps, 0) for start in starts), key=rank).memberships
 
 
 def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generator) -> Tensor:
