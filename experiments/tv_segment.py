@@ -1,4 +1,4 @@
-"""Cut a photograph in two by non-local TV. The flower is by vultilion, under CC BY 2.0, and ships with scikit-learn."""
+"""Cut a photograph in two by non-local TV. It ships with scikit-learn; docs/cuts.md has its credit."""
 
 import pictures
 import torch

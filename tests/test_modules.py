@@ -105,6 +105,11 @@ def test_pictures_show_the_data():
     assert_close(ts.plot.frames(ts.Grid((2, 4)), states, count=3)[1].images[0].get_array().data.ravel(), states[2])
     with pytest.raises(ValueError, match="one per node"):
         ts.plot.signal(g, x[:3])
+    with pytest.raises(ValueError, match="shape of the grid"):
+        ts.plot.signal(ts.Grid((2, 4)), x.view(4, 2))
+    layout = {node: (node, node**2) for node in range(8)}
+    assert ts.plot.signal(g, (x - 2).where(x < 7, torch.inf), layout).collections[1].get_clim() == (-4, 4)
+    assert len(ts.plot.frames(g, [x, 2 * x], norm=matplotlib.colors.Normalize(0, 1))) == 2
     matplotlib.pyplot.close("all")
 
 

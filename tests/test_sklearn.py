@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn import cluster, datasets, manifold, metrics
+from sklearn import cluster, datasets, manifold, metrics, neighbors
 from sklearn.utils.estimator_checks import check_estimator
 
 from torchspectral.sklearn import SpectralClustering, SpectralEmbedding, TVClustering
@@ -39,3 +39,14 @@ def test_moons_are_clustered_and_predicted(estimator):
     peer = cluster.SpectralClustering(2, gamma=40, random_state=0).fit_predict(x[:600])
     assert metrics.adjusted_rand_score(estimator.fit_predict(x[:600]), peer) == 1
     assert metrics.adjusted_rand_score(estimator.predict(x[600:]), moons[600:]) == 1
+
+
+def test_an_asymmetric_affinity_is_averaged_and_the_points_are_copied():
+    x = np.random.default_rng(0).random((80, 2))
+    arcs = neighbors.kneighbors_graph(x, 9)
+    np.testing.assert_allclose(
+        *(SpectralEmbedding(affinity="precomputed").fit_transform(a) for a in (arcs, (arcs + arcs.T) / 2))
+    )
+    fitted = SpectralEmbedding(affinity="rbf").fit(changed := x.copy())
+    changed *= 3
+    np.testing.assert_array_equal(fitted.transform(x), fitted.embedding_)

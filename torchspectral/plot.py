@@ -1,4 +1,4 @@
-"""Pictures, with matplotlib. Each function draws on `ax`, or on a new figure, and returns the axes."""
+"""Pictures, with matplotlib. All but `frames` draw on `ax` if it is given. Each returns its axes."""
 
 from typing import Any
 
@@ -22,6 +22,8 @@ _MAX_DRAWN_EDGES = 50_000
 
 
 def _array(name: str, value: Any) -> np.ndarray:
+    if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
+        value = torch.stack(list(value))
     value = checks.tensor(name, value.to_dense() if isinstance(value, torch.Tensor) else value)
     return (value.double() if value.is_floating_point() else value).numpy(force=True)
 
@@ -32,8 +34,13 @@ def _axes(ax: Any, **settings: Any) -> Any:
     return ax
 
 
-def _colours(values: np.ndarray) -> dict[str, Any]:
-    """Classes get distinct colours, and a signal of both signs is white at 0."""
+def _colours(values: np.ndarray, style: dict[str, Any]) -> dict[str, Any]:
+    """Classes get distinct colours, and a signal of both signs is white at 0. The caller's style comes first."""
+    values = values[np.isfinite(values)]
+    return style if "norm" in style or not values.size else {**_scale(values), **style}
+
+
+def _scale(values: np.ndarray) -> dict[str, Any]:
     if values.dtype.kind != "f":
         return (
             {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
@@ -41,15 +48,15 @@ def _colours(values: np.ndarray) -> dict[str, Any]:
             else {"cmap": "turbo"}
         )
     limit = abs(values).max()
-    return (
-        {"cmap": "coolwarm", "vmin": -limit, "vmax": limit} if values.min() < 0 < values.max() else {"cmap": "viridis"}
-    )
+    if values.min() < 0 < values.max():
+        return {"cmap": "coolwarm", "vmin": -limit, "vmax": limit}
+    return {"cmap": "viridis", "vmin": values.min(), "vmax": values.max()}
 
 
 def _scatter(ax: Any, points: np.ndarray, values: np.ndarray | None, style: dict[str, Any]) -> Any:
     if values is not None and values.shape not in ((len(points),), (len(points), 1)):
         raise ValueError(f"the colours must have shape ({len(points)},), one per node; got {values.shape}")
-    colours = {} if values is None else {"c": values.ravel(), **_colours(values)}
+    colours = {} if values is None else {"c": values.ravel(), **_colours(values, style)}
     return ax.scatter(
         *points[:, :2].T, **{"s": np.clip(8000 / len(points), 2, 80), "linewidths": 0, **colours, **style}
     )
@@ -58,6 +65,7 @@ def _scatter(ax: Any, points: np.ndarray, values: np.ndarray | None, style: dict
 def _positions(g: Graph, pos: Any) -> np.ndarray:
     if pos is None:
         return _array("pos", spectral_embedding(detached(require_undirected(g)), 2))
+    pos = list(pos.values()) if isinstance(pos, dict) else pos
     points = _array("pos", g._rows("pos", checks.tensor("pos", pos).to(g.device)))
     if points.shape[1] < 2:
         raise ValueError(f"pos must have two columns, got {points.shape[1]}")
@@ -71,9 +79,9 @@ def signal(
     """The nodes coloured by x, at `pos` or else at its spectral embedding; or an image on a `Grid`."""
     ax, values = _axes(ax, xticks=[], yticks=[]), None if x is None else _array("x", x)
     if isinstance(g, Grid):
-        if values is None or len(g.shape) != 2 or values.size != g.num_nodes:
-            raise ValueError(f"x must be one channel on a Grid of two dimensions, but the grid is {g}")
-        shown = ax.imshow(values.reshape(g.shape), **{**_colours(values), **style})
+        if values is None or len(g.shape) != 2 or values.shape not in (g.shape, (*g.shape, 1), (g.num_nodes,)):
+            raise ValueError(f"x must be one channel in the shape of the grid, which must have two dimensions: {g}")
+        shown = ax.imshow(values.reshape(g.shape), **_colours(values, style))
     else:
         g = as_graph(g)
         points, present = _positions(g, pos), g._merged_weight()[0] > 0
@@ -110,7 +118,7 @@ def spectrum(values: Any, *, ax: Any = None, **style: Any) -> Any:
 def sweep(g: GraphLike, score: Any, objective: Objective = "conductance", *, ax: Any = None, **style: Any) -> Any:
     """The objective of each level set `score > t` against its size, with a dot on the best."""
     g = detached(require_lone(require_undirected(as_graph(g))))
-    column = g._column("score", score).detach().double()
+    column = g._column("score", _array("score", score)).double()
     values = _array(
         "score", level_values(g._topology, objective, g._merged_weight()[0], node_sizes(g, objective), column)[0]
     )
@@ -134,7 +142,7 @@ def frames(g: GraphLike | Grid, states: Any, pos: Any = None, *, count: int = 5,
     steps = np.unique(np.linspace(0, len(values) - 1, checks.integer("count", count)).round().astype(int))
     pos = None if isinstance(g, Grid) else _positions(g := as_graph(g), pos)
     axes = pyplot.subplots(1, len(steps), figsize=(2.2 * len(steps), 2.4), layout="constrained", squeeze=False)[1][0]
-    style = {"vmin": values.min(), "vmax": values.max(), **_colours(values), **style}
+    style = _colours(values, style)
     for ax, step in zip(axes, steps, strict=True):
         signal(g, values[step], pos, ax=ax, colorbar=False, **style).set_title(f"step {step}")
     return axes

@@ -37,7 +37,7 @@ class _OnGraph(BaseEstimator):
     def _checked(self, X: Any, fitting: bool) -> Any:
         sparse = ["csr"] if self.affinity == "precomputed" else False
         return validate_data(
-            self, X, reset=fitting, accept_sparse=sparse, dtype=np.float64, ensure_min_samples=1 + fitting
+            self, X, reset=fitting, accept_sparse=sparse, dtype=np.float64, copy=fitting, ensure_min_samples=1 + fitting
         )
 
     def _build(self, X: Any) -> Graph:
@@ -49,7 +49,9 @@ class _OnGraph(BaseEstimator):
         )
         self.gamma_ = 1 / X.shape[1] if self.gamma is None else checks.number("gamma", self.gamma, 0, strict=True)
         if self.affinity == "precomputed":
-            g = as_graph(X)
+            if n != X.shape[1]:
+                raise ValueError(f"a precomputed affinity must be square, got shape {X.shape}")
+            g = as_graph((X + X.T) / 2)
             g = g.with_weight(g.weight * (g.edge_index[0] != g.edge_index[1]))
         elif self.affinity == "rbf":
             g = gaussian_graph(X, (2 * self.gamma_) ** -0.5)
@@ -136,7 +138,7 @@ class _Clustering(ClusterMixin, _OnGraph):
 class SpectralClustering(_Clustering):
     """`spectral_clustering` by `method`, on the graph that scikit-learn's estimator builds, with `predict`.
 
-    `eigen_solver`, `n_init` and `n_jobs` are accepted and have no effect, and `assign_labels` must be `"kmeans"`.
+    `eigen_solver`, `eigen_tol`, `n_init`, `n_jobs` and `verbose` have no effect. `assign_labels` must be `"kmeans"`.
 
     >>> SpectralClustering(2).fit_predict([[0.0], [0.1], [5.0], [5.1]])
     array([0, 0, 1, 1])
@@ -153,9 +155,12 @@ class SpectralClustering(_Clustering):
         random_state: Any = None,
         assign_labels: str = "kmeans",
         eigen_solver: str | None = None,
+        eigen_tol: float | str = "auto",
         n_init: int = 10,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
+        self.eigen_tol, self.verbose = eigen_tol, verbose
         self.n_clusters, self.method, self.affinity, self.gamma = n_clusters, method, affinity, gamma
         self.n_neighbors, self.random_state, self.assign_labels = n_neighbors, random_state, assign_labels
         self.eigen_solver, self.n_init, self.n_jobs = eigen_solver, n_init, n_jobs
