@@ -5,17 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from .._graph import Graph, GraphLike, as_graph, checks
+from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager
 from .eigen import eigenpairs
+from .guarded import power
 from .normalize import Norm, degree_of
 from .parts import detached
-
-
-def _gap(g: Graph, norm: Norm = "sym") -> Tensor:
-    if g.num_nodes < 2:
-        raise ValueError(f"a spectral gap needs at least 2 nodes, got {g.num_nodes}")
-    return eigenpairs(g, 2, norm)[0][..., 1]
 
 
 @eager
@@ -25,7 +20,10 @@ def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
     >>> ts.spectral_gap(ts.graphs.clique(5))
     tensor(1.2500)
     """
-    return _gap(as_graph(g), norm)
+    g = as_graph(g)
+    if g.num_nodes < 2:
+        raise ValueError(f"a spectral gap needs at least 2 nodes, got {g.num_nodes}")
+    return eigenpairs(g, 2, norm)[0][..., 1]
 
 
 @eager
@@ -35,8 +33,8 @@ def cheeger_bounds(g: GraphLike) -> tuple[Tensor, Tensor]:
     >>> ts.cheeger_bounds(ts.graphs.cycle(4))
     (tensor(0.5000), tensor(1.4142))
     """
-    gap = _gap(as_graph(g))
-    return gap / 2, (2 * gap.where(gap > 0, 1)).sqrt() * (gap > 0)
+    gap = spectral_gap(g)
+    return gap / 2, power(2 * gap, 0.5)
 
 
 @eager
@@ -51,7 +49,7 @@ def mixing_time(g: GraphLike, eps: checks.Scalar = 0.25) -> Tensor:
     g = as_graph(g)
     eps, gap, degree, members = (
         checks.scalar("eps", eps, g.device, 0, 1, strict=True),
-        _gap(g),
+        spectral_gap(g),
         degree_of(g),
         g._topology.members,
     )

@@ -13,7 +13,7 @@ from .diffusion import lazy_walk
 from .eigen import adjacency_vectors, eigenpairs
 from .normalize import degree_of, require_undirected
 from .parts import detached, induced, member_by_member
-from .randomness import seeded, uniform
+from .randomness import draw_seed, seeded
 from .structure import components
 
 Method = Literal["auto", "ratio", "shi-malik", "njw", "regularized", "mcsherry"]
@@ -28,7 +28,7 @@ def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int = 6)
     """Classes in order of their first node. Many rows are fitted on a sample, and then refined."""
     from sklearn.cluster import KMeans
 
-    points, seed = rows.numpy(force=True), int(uniform(generator, rows.device, 1) * 2**31)
+    points, seed = rows.numpy(force=True), draw_seed(generator, 31)
     with warnings.catch_warnings(action="ignore"):  # Fewer distinct rows than k give fewer classes.
         sample = points[:: max(1, len(points) // max(_FITTED_ROWS, 100 * k))]
         model = KMeans(k, n_init=restarts, random_state=seed).fit(sample)
@@ -44,12 +44,13 @@ def in_order_of_appearance(classes: Tensor, k: int) -> Tensor:
 
 def cluster_rows(g: Graph, k: int, method: Method, tau: float | None = None) -> Tensor:
     """The points that a method gives to k-means."""
-    g, degree = g.to(torch.float32), degree_of(g)
+    if tau is None:
+        tau = float(degree_of(g).mean()) if method == "regularized" else 0.0
+    g = g.to(torch.float32)
     if method == "mcsherry":
         return adjacency_vectors(g, k)
     if method in ("ratio", "shi-malik"):
         return eigenpairs(g, k, "none" if method == "ratio" else "rw", tol=_TOL)[1]
-    tau = 0.0 if method == "njw" else float(degree.mean()) if tau is None else tau
     return torch.nn.functional.normalize(eigenpairs(g, k, tau=tau, tol=_TOL if tau == 0 else None)[1], dim=1, eps=1e-30)
 
 
@@ -68,7 +69,7 @@ def with_fragments(main: Tensor, classes: Tensor, k: int) -> Tensor:
 
 def _automatic(g: Graph, k: int, generator: torch.Generator) -> Tensor:
     main = without_fragments(g, k)
-    core = g if main.all() else induced(g, main)
+    core = induced(g, main)
     labels = components(core)
     if labels.max() >= k - 1:  # Each of the largest is a class, and the others join them in turn.
         return with_fragments(main, (labels.bincount().argsort(descending=True, stable=True).argsort() % k)[labels], k)
@@ -110,7 +111,7 @@ def spectral_clustering(
     """
     checks.one_of("method", method, METHODS)
     g, generator = require_undirected(as_graph(g)), seeded(generator)
-    k, seed = class_count(g, k), int(uniform(generator, g.device, 1) * 2**52)
+    k, seed = class_count(g, k), draw_seed(generator)
     if tau is not None:
         if method not in ("auto", "regularized"):
             raise ValueError(f'tau belongs to method="regularized", not to {method!r}')

@@ -11,6 +11,7 @@ from .._graph import checks
 from .._graph.tracing import eager, is_tracked, raw, untracked
 from .eigen import apply_function
 from .from_points import Cloud
+from .guarded import power
 from .symmetric import lowest_pairs, symmetric_matrix
 
 MAX_ISOMAP_POINTS = 16_384
@@ -87,7 +88,7 @@ def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
             f"the neighbour graph has {topology.pieces.count} components; raise neighbors above {neighbors}"
         )
     lengths, tracked = (
-        (squares.where(squares > 0, 1).sqrt() * (squares > 0))[topology.stencil.edges],
+        power(squares, 0.5)[topology.stencil.edges],
         is_tracked(squares),
     )
     with untracked():

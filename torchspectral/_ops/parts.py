@@ -33,6 +33,8 @@ def node_set(g: Graph, name: str, value: Any) -> tuple[Tensor, Tensor]:
 
 def induced(g: Graph, mask: Tensor) -> Graph:
     """The lone graph on the nodes of `mask`, in their order."""
+    if g.batch is None and mask.all():
+        return g
     edges = g.edge_index.long()
     kept = mask[edges[0]] & mask[edges[1]]
     return Graph((mask.cumsum(0) - 1)[edges[:, kept]], g.weight.reshape(-1)[kept], int(mask.sum()), directed=g.directed)

@@ -22,3 +22,8 @@ def random_bytes(generator: torch.Generator, device: torch.device, rows: int, co
 @untracked()
 def uniform(generator: torch.Generator, device: torch.device, *shape: int) -> Tensor:
     return torch.rand(shape, generator=generator, dtype=torch.float64, device=generator.device).to(device)
+
+
+def draw_seed(generator: torch.Generator, bits: int = 52) -> int:
+    """A seed for draws that must be made more than once, or by another library."""
+    return int(uniform(generator, generator.device, 1) * 2**bits)

@@ -20,7 +20,7 @@ from .exact_resistance import (
     unit_loads,
     with_derivative,
 )
-from .randomness import seeded, uniform
+from .randomness import draw_seed, seeded, uniform
 from .sketch import Sketch, dimension_for, sketch_tolerance
 
 Generator = torch.Generator | None
@@ -176,7 +176,7 @@ def kirchhoff_index(
         trace = circuit.energies(members, size, partial(unit_loads, members)).sum(1)
     else:
         samples, generator = checks.integer("samples", samples), seeded(generator)
-        seed = int(uniform(generator, g.device, 1) * 2**52)
+        seed = draw_seed(generator)
 
         def probes(first: int, count: int) -> Tensor:
             # A block is drawn again in the backward pass. Each graph gets the draws it would get alone.

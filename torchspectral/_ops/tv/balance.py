@@ -9,19 +9,10 @@ from torch import Tensor
 from ..._autograd.constant import constant
 from ..._graph import Members
 from ..._graph.tracing import value_range
+from ..guarded import power, share
 from .domain import Domain
 
 _BISECTIONS, _NEWTON_STEPS = 60, 12
-
-
-def power(x: Tensor, exponent: Tensor | float) -> Tensor:
-    """Of non-negative x, with the value and the derivatives 0 at 0."""
-    return x.where(x > 0, 1).pow(exponent) * (x > 0)
-
-
-def share(part: Tensor, whole: Tensor) -> Tensor:
-    """The quotient, or 0 where `whole` is 0."""
-    return part / whole.where(whole > 0, 1) * (whole > 0)
 
 
 def _quantile_rows(members: Members, level: float, mass: Tensor, x: Tensor) -> Tensor:

@@ -44,10 +44,11 @@ def cheeger_cut(
     vectors = eigenpairs(fixed.to(torch.float32), count, mass=mass, tol=1e-2)[1][:, 1:].double()
     best = torch.zeros(g.num_nodes, 1, dtype=torch.bool, device=g.device)
 
+    def level_sets(scores: Tensor) -> Tensor:
+        return torch.stack([best_level_set(fixed._topology, objective, weight, sizes, x) for x in scores.T], 1)
+
     def keep_best(scores: Tensor) -> None:
-        masks = torch.stack(
-            [best[:, 0], *(best_level_set(fixed._topology, objective, weight, sizes, x) for x in scores.T)], 1
-        )
+        masks = torch.cat([best, level_sets(scores)], 1)
         best[:] = masks.gather(
             1, members.spread(cut_values(fixed, masks, objective).argmin(1, keepdim=True)).expand_as(best)
         )
@@ -63,7 +64,7 @@ def cheeger_cut(
         rough = descent(RoughDomain(fixed, mass, sweeps, None, False), vectors @ mixes[: count - 1])
         for _ in range(_CUT_STEPS):
             rough.step(rough.automatic_step(PACE))
-        masks = torch.stack([best_level_set(fixed._topology, objective, weight, sizes, x) for x in rough.u.T], 1)
+        masks = level_sets(rough.u)
         values = cut_values(fixed, masks, objective)
         chosen = members.spread(values.topk(min(_POLISHED, starts), largest=False).indices).expand(g.num_nodes, -1)
         exact = descent(GraphDomain(fixed, mass, None, None, False), masks.gather(1, chosen).double())

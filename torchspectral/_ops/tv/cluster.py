@@ -10,11 +10,11 @@ from ..._graph.convert import graph_for_signal
 from ..._graph.tracing import eager
 from ..clustering import class_count, cluster_rows, k_means, spectral_clustering, with_fragments, without_fragments
 from ..diffusion import lazy_walk
+from ..guarded import share
 from ..labels import label_values, propagate_labels
 from ..normalize import require_undirected
 from ..parts import detached, induced, member_by_member
-from ..randomness import seeded, uniform
-from .balance import share
+from ..randomness import draw_seed, seeded
 from .multiclass import Competition
 from .on_graph import RoughDomain
 
@@ -105,7 +105,7 @@ def tv_cluster(
     g = require_undirected(as_graph(g) if labels is None else graph_for_signal(g, labels))
     k, starts = class_count(g, k), checks.integer("starts", starts)
     known = None if labels is None else label_values(g, checks.index_tensor("labels", labels), k)[0]
-    seed = int(uniform(seeded(generator), g.device, 1) * 2**52)
+    seed = draw_seed(seeded(generator))
 
     def find(member: Graph, nodes: Tensor | slice) -> Tensor:
         own = torch.Generator().manual_seed(seed)

@@ -8,8 +8,9 @@ from torch import Tensor
 from ..._extras import counted
 from ..._graph import checks
 from ..._graph.tracing import eager
+from ..guarded import power, share
 from ..labels import label_values
-from .balance import power, quantile, share, tilted_signs
+from .balance import quantile, tilted_signs
 from .domain import Domain
 from .signal import Huber, Support, TVSignal
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..._extras import counted
 from ..._graph import checks
 from ..._graph.tracing import eager
-from .balance import share
+from ..guarded import share
 from .signal import Huber, Support, TVSignal
 
 

@@ -8,7 +8,8 @@ from torch import Tensor
 from ..._extras import counted
 from ..._graph import checks
 from ..._graph.tracing import eager, is_tracked, value_range
-from .balance import Balance, power, share
+from ..guarded import power, share
+from .balance import Balance
 from .signal import Huber, Support, TVSignal
 
 Center = Literal["mean", "median"]

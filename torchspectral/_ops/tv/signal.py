@@ -44,7 +44,7 @@ class TVSignal(Channels):
         )
         super().__init__(graph, name, x)
         checks.in_range(name, self.rows)
-        self.rows, self.has_mass = self.rows.double(), mass is not None
+        self.rows = self.rows.double()
         mass = torch.ones(graph.num_nodes, device=graph.device) if mass is None else graph._column("mass", mass)
         checks.in_range("mass", mass, 0, strict=True)
         iterations = iterations if iterations is None else checks.integer("iterations", iterations, 0)
