@@ -28,4 +28,5 @@ def solver(request, monkeypatch):
     """Runs the test with each method of solving. Widely spread weights always take the factor."""
     if request.param != "elimination":
         monkeypatch.setattr(linear, "DENSE_NODES", 3)
+        monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
         monkeypatch.setattr(iterated, "choose_method", lambda *_: (request.param, 100))

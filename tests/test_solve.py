@@ -111,8 +111,9 @@ def test_each_graph_of_a_batch_is_solved_to_its_own_scale():
 
 
 def test_one_factor_serves_forward_and_backward(monkeypatch):
-    made, factorize = [], cpu.factorize
-    monkeypatch.setattr(cpu, "factorize", lambda *args: made.append(1) or factorize(*args))
+    made, factorize = [], cpu.sample_elimination
+    monkeypatch.setattr(cpu, "sample_elimination", lambda *args: made.append(1) or factorize(*args))
+    monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
     g = oracle.learnable(oracle.weighted(ts.graphs.grid(60, 60)))
     ts.solve(g, torch.randn(3600, 40)).square().sum().backward()
     assert len(made) == 1
@@ -120,7 +121,8 @@ def test_one_factor_serves_forward_and_backward(monkeypatch):
 
 def test_a_stall_raises(monkeypatch):
     monkeypatch.setattr(linear, "DENSE_NODES", 0)
-    monkeypatch.setattr(linear, "MAX_ELIMINATED_NODES", 0)
+    monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
+    monkeypatch.setattr(linear, "_MAX_FACTOR_ENTRIES", 0)
     monkeypatch.setattr(iterated, "_FACTORED_STEPS", 1)
     with pytest.raises(ts.ConvergenceError, match="stalled at"):
         ts.solve(oracle.spread(ts.graphs.grid(12, 12, 12), 12), torch.randn(1728, dtype=torch.float64))

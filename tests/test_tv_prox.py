@@ -8,6 +8,7 @@ from oracle import assert_close
 from test_eigen_hard import random_graph
 
 import torchspectral as ts
+from torchspectral._autograd.weights import merged_weight
 from torchspectral._solvers.tv_graph import GraphProx
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -42,7 +43,7 @@ def test_unrolled_iterations_approach_the_prox(g, huber):
 def test_the_flow_certifies_the_solution_on_hard_graphs(seed):
     torch.manual_seed(seed)
     g = random_graph(torch.Generator().manual_seed(seed))[0]
-    topology, weight = g._topology, g._merged_weight()[0]
+    topology, weight = g._topology, merged_weight(g)[0]
     f = (
         torch.randn(g.num_nodes, dtype=torch.float64).cumsum(0)
         if seed % 2

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ._autograd.weights import merged_weight
 from ._extras import needs
 from ._graph import Graph, GraphLike, as_graph, checks
 from ._graph.grid import Grid
@@ -84,7 +85,7 @@ def signal(
         shown = ax.imshow(values.reshape(g.shape), **_colours(values, style))
     else:
         g = as_graph(g)
-        points, present = _positions(g, pos), g._merged_weight()[0] > 0
+        points, present = _positions(g, pos), merged_weight(g)[0] > 0
         ends = g._topology.ends[:, present].numpy(force=True).T
         ax.add_collection(
             LineCollection(
@@ -120,7 +121,7 @@ def sweep(g: GraphLike, score: Any, objective: Objective = "conductance", *, ax:
     g = detached(require_lone(require_undirected(as_graph(g))))
     column = g._column("score", _array("score", score)).double()
     values = _array(
-        "score", level_values(g._topology, objective, g._merged_weight()[0], node_sizes(g, objective), column)[0]
+        "score", level_values(g._topology, objective, merged_weight(g)[0], node_sizes(g, objective), column)[0]
     )
     sizes, levels = np.arange(len(values))[::-1], np.isfinite(values)
     ax = _axes(ax, xlabel="nodes in the set", ylabel=objective, yscale="log" if values.min() > 0 else "linear")

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ._autograd.weights import degrees, merged_weight
 from ._extras import needs
 from ._graph import Graph, checks
 from ._graph.tracing import is_tracked
 from ._ops.resistance import resistance
 from ._ops.walk_encoding import random_walk_encoding
-from ._solvers.operator import degrees
 from .nn import SpectralEmbedding
 
 with needs("pyg"):
@@ -116,7 +116,7 @@ class AddRandomWalkPE(BaseTransform):
     def forward(self, data: Data) -> Data:
         g = _graph(data, directed=True)
         if (matrix := _small_matrix(g)) is None:
-            weight, loops = g._merged_weight()
+            weight, loops = merged_weight(g)
             moves = degrees(g._topology, weight) + (0 if loops is None else loops) > 0
             return _attach(data, random_walk_encoding(g, self.walk_length) * moves[:, None], self.attr_name)
         # The diagonal of a product needs no product, so only half of the powers are formed.

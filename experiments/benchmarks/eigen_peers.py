@@ -15,6 +15,7 @@ from .common import EdgeList, alarm, best_time, in_child, walk_matrix
 
 PAIRS, TOL = 16, 1e-3
 Pairs = tuple[np.ndarray, np.ndarray]
+_ROUNDING = 2 * np.finfo(np.float32).eps
 _TOLERANCES = [1e-2, 2e-3, 9e-4, 3e-4, 1e-4, 1e-5]
 
 
@@ -53,12 +54,12 @@ def amg_lobpcg(edges: EdgeList, tol: float) -> Pairs:
 
 
 def passes(edges: EdgeList, reference: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> bool:
-    """Every residual, and every eigenvalue's error, is within `TOL` of the largest eigenvalue."""
+    """Every residual, and every eigenvalue's error, is within `TOL` of the largest eigenvalue, or at rounding."""
     vectors = vectors / np.linalg.norm(vectors.astype(float), axis=0)
     residuals = np.linalg.norm(
         vectors * (1 - values.astype(float)) - walk_matrix(edges, np.float64)[0] @ vectors, axis=0
     )
-    return max(residuals.max(), np.abs(np.sort(values) - reference).max()) <= TOL * reference[-1]
+    return max(residuals.max(), np.abs(np.sort(values) - reference).max()) <= TOL * reference[-1] + _ROUNDING
 
 
 def _tune(

@@ -28,7 +28,7 @@ def residual(matrix: sp.csr_array, x: np.ndarray, b: np.ndarray) -> float:
     return float((np.linalg.norm(matrix @ x - b, axis=0) / np.linalg.norm(b, axis=0)).max())
 
 
-def _cg(matrix: sp.csr_array, precondition: Callable, b: np.ndarray) -> np.ndarray:
+def block_cg(matrix: sp.csr_array, precondition: Callable, b: np.ndarray) -> np.ndarray:
     """On a vector, or on all columns of a block at once. It is quicker than SciPy's `cg`."""
     dot = np.dot if b.ndim == 1 else partial(np.einsum, "ij,ij->j")
     x, r, goal = np.zeros_like(b), b.copy(), RESIDUAL**2 * dot(b, b)
@@ -57,8 +57,8 @@ def jacobi(edges: EdgeList, b: np.ndarray, block: bool = False) -> np.ndarray:
     matrix = laplacian(edges)
     inverse = 1 / matrix.diagonal()
     if block:
-        return _cg(matrix, lambda r: inverse[:, None] * r, b)
-    return _by_column(partial(_cg, matrix, lambda r: inverse * r), b)
+        return block_cg(matrix, lambda r: inverse[:, None] * r, b)
+    return _by_column(partial(block_cg, matrix, lambda r: inverse * r), b)
 
 
 def with_apxchol(edges: EdgeList, b: np.ndarray) -> np.ndarray:
@@ -69,12 +69,12 @@ def with_apxchol(edges: EdgeList, b: np.ndarray) -> np.ndarray:
 def with_approx_chol(edges: EdgeList, b: np.ndarray, split: int) -> np.ndarray:
     matrix = laplacian(edges)
     factor = approx_chol.factorize(matrix, approx_chol.Config(split=split))
-    return _by_column(partial(_cg, matrix, factor.solve), b)
+    return _by_column(partial(block_cg, matrix, factor.solve), b)
 
 
 def with_pyamg(edges: EdgeList, b: np.ndarray, build: Callable) -> np.ndarray:
     matrix = laplacian(edges)
-    return _by_column(partial(_cg, matrix, build(matrix).aspreconditioner().matvec), b)
+    return _by_column(partial(block_cg, matrix, build(matrix).aspreconditioner().matvec), b)
 
 
 def superlu(edges: EdgeList, b: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ class _Fused(torch.autograd.Function):
         for_graph = any(ctx.needs_input_grad[1:4])
         y = ctx.series(x, keep=for_graph)
         # A copy is saved, so that the caller may go on in place.
-        ctx.save_for_backward(*inputs, y.clone() if for_graph else x)
+        ctx.save_for_backward(*inputs, settings[0].kernels.empty(y, *y.shape).copy_(y) if for_graph else x)
         return y
 
     @staticmethod

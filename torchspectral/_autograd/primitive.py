@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch._functorch import eager_transforms
 
-from .._graph.tracing import eager
+from .._graph.tracing import eager, is_tracked
 
 
 class Primitive(torch.autograd.Function):
@@ -21,6 +21,14 @@ class Primitive(torch.autograd.Function):
         cls.forward = staticmethod(_below_autograd(cls.forward))  # type: ignore[method-assign]
         cls.backward = staticmethod(eager(cls.backward))  # type: ignore[method-assign]
         cls.jvp = staticmethod(_first_order(cls.jvp))  # type: ignore[method-assign]
+
+    @classmethod
+    def apply(cls, *args: Any) -> Any:
+        """Where nothing is tracked, autograd's bookkeeping would cost more than a small kernel."""
+        if torch._C._are_functorch_transforms_active() or any(is_tracked(a) for a in args if isinstance(a, Tensor)):
+            return super().apply(*args)
+        with torch.no_grad():
+            return cls.forward(*args)
 
     @classmethod
     def vmap(cls, info: Any, in_dims: tuple, *args: Any) -> tuple[Any, Any]:

@@ -21,9 +21,11 @@ def linear_solve(system: System, weight: Tensor, shift: Tensor, right: Tensor) -
     return _Solve.apply(system, False, weight, shift, right)
 
 
-def shifted_solve(topology: Topology, transposed: bool, weight: Tensor, shift: Tensor, right: Tensor) -> Tensor:
+def shifted_solve(
+    topology: Topology, transposed: bool, weight: Tensor, shift: Tensor, right: Tensor, tol: float = 1e-13
+) -> Tensor:
     """The same for a regular K with arcs, or with a shift of any sign."""
-    return _Solve.apply(GeneralSystem(topology), transposed, weight, shift, right)
+    return _Solve.apply(GeneralSystem(topology, tol), transposed, weight, shift, right)
 
 
 def inverse_form(system: System, groups: Members, weight: Tensor, shift: Tensor, right: Tensor) -> Tensor:

@@ -60,6 +60,8 @@ def hyperparameter(
     name: str, value: Any, device: torch.device, low: float = -math.inf, high: float = math.inf, strict: bool = False
 ) -> Tensor:
     """Numbers in range, as a differentiable float64 tensor."""
+    if isinstance(value, float | int) and low < value < high:
+        return torch.tensor(value, dtype=torch.float64, device=device)
     if isinstance(value, list | tuple) and any(isinstance(entry, Tensor) for entry in value):
         value = torch.stack(torch.broadcast_tensors(*(hyperparameter(name, entry, device) for entry in value)))
     elif isinstance(value, numbers.Real | list | tuple):

@@ -1,5 +1,6 @@
 """From the objects people hold to a `Graph`. Other libraries' types are recognized without importing them."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ from torch import Tensor
 
 from . import checks
 from .graph import Graph
+from .topology import MAX_ENTRIES, Topology
 from .tracing import eager, is_tracked, raw, untracked, value_range
 
 GraphLike = Any
 """Whatever `as_graph` accepts."""
+_KEPT_ENTRIES = 2**23
+"""A full matrix's topology follows from its shape, and up to this size is kept for the next call."""
 
 
 @eager
@@ -133,22 +137,47 @@ def _check_square(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> None:
 
 def _from_dense(matrix: Tensor, directed: bool) -> Graph:
     _check_square(matrix.shape, (2, 3))
+    if matrix.numel() > MAX_ENTRIES:
+        raise ValueError(f"a dense graph of shape {tuple(matrix.shape)} is over 2**30 entries; pass a sparse one")
     checks.in_range("adjacency", matrix, 0)
-    n, stack = matrix.shape[-1], matrix if matrix.dim() == 3 else matrix[None]
-    with untracked():
-        # Zero entries have derivatives too, so a tracked matrix lists all of them.
-        listed = torch.ones(stack.shape, dtype=torch.bool, device=stack.device)
-    member, i, j = (listed if is_tracked(matrix) else stack).nonzero().T
-    batch = torch.arange(len(stack), device=stack.device).repeat_interleave(n) if matrix.dim() == 3 else None
-    edge_index, size = torch.stack([i, j]) + n * member, len(stack) * n
-    return _from_entries(edge_index, stack[member, i, j], (size, size), directed, batch)._shaped(matrix.shape[:-1])
+    low, high = value_range(matrix) if matrix.numel() else (0, 0)
+    # Zero entries have derivatives too, so a tracked matrix lists all of them.
+    if low > 0 or is_tracked(matrix):
+        listing = _kept_complete if matrix.numel() <= _KEPT_ENTRIES else _complete
+        g = Graph._on(*listing(matrix.shape, matrix.device, directed), matrix.flatten().clone())
+    else:
+        place = matrix.flatten().nonzero()[:, 0]
+        g = Graph._on(*_dense_listing(place, matrix.shape, directed), matrix.flatten()[place])
+    if not directed and g._topology.num_pairs:
+        plain = matrix.detach()
+        if not plain.is_floating_point() or value_range(plain - plain.mT)[1] > 1e-5 * high:  # The quick test first.
+            _check_symmetric(g)
+    return g._shaped(matrix.shape[:-1])
 
 
-def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool, batch: Any = None) -> Graph:
+@untracked()
+def _dense_listing(place: Tensor, shape: torch.Size, directed: bool) -> tuple[Topology, Tensor]:
+    """Of the entries at these places in a flattened matrix or stack."""
+    n, size = max(shape[-1], 1), shape[:-1].numel()
+    tails = place // n
+    edge_index = torch.stack([tails, place - n * (tails - tails // n)])
+    batch = torch.arange(size, device=place.device) // n if len(shape) == 3 else None
+    return Topology(edge_index, size, batch, directed), edge_index
+
+
+@untracked()
+def _complete(shape: torch.Size, device: torch.device, directed: bool) -> tuple[Topology, Tensor]:
+    return _dense_listing(torch.arange(shape.numel(), device=device), shape, directed)
+
+
+_kept_complete = lru_cache(maxsize=4)(_complete)
+
+
+def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool) -> Graph:
     _check_square(shape, (2,))
     if values is not None:
         checks.in_range("adjacency's values", values := checks.tensor("graph", values), 0)
-    g = Graph(index, values, shape[0], batch=batch, directed=directed)
+    g = Graph(index, values, shape[0], directed=directed)
     if not directed and g._topology.num_pairs:
         _check_symmetric(g)
     return g

@@ -140,24 +140,27 @@ class Graph:
         checks.in_range("weight", weight, 0)
         return weight
 
+    @classmethod
+    def _on(cls, topology: Topology, edge_index: Tensor, weight: Tensor | None = None) -> "Graph":
+        """The graph of an edge list whose topology is known, with weights that are known to be valid."""
+        g = object.__new__(cls)
+        g._edge_index, g._weight, g._topology, g._node_shape = edge_index, weight, topology, (topology.num_nodes,)
+        return g
+
     def _shaped(self, node_shape: tuple[int, ...]) -> "Graph":
         """Finish a new graph whose per-node tensors lead with `node_shape`, `(B, n)` for a dense batch."""
         self._node_shape = node_shape
         return self
 
-    def _listed_weight(self) -> Tensor:
-        """`(m,)` in float64, checked again because an optimizer may have changed it."""
+    def _checked_listing(self) -> Tensor:
+        """`(m,)` in float32 or float64, checked again because an optimizer may have changed it."""
         if self._weight is None:
             return self._topology.unit_weight
-        checks.in_range("weight", self._weight, 0)
-        return self._weight.reshape(-1).double()
+        checks.in_range("weight", listed := self._weight.reshape(-1), 0)
+        return listed if listed.dtype == torch.float32 else listed.double()
 
-    def _merged_weight(self) -> tuple[Tensor, Tensor | None]:
-        """The float64 weight of each distinct pair, and of each node's self loop if any is listed."""
-        topology = self._topology
-        pairs, listed = topology.num_pairs, self._listed_weight() * topology.share
-        merged = listed.new_zeros(pairs + topology.has_loops * self.num_nodes).scatter_add(0, topology.pair_of, listed)
-        return (merged[:pairs], merged[pairs:]) if topology.has_loops else (merged, None)
+    def _listed_weight(self) -> Tensor:
+        return self._checked_listing().double()
 
     def _rows(self, name: str, value: Any) -> Tensor:
         """A per-node argument as `(n, columns)`."""

@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .._kernels import kernels_for
 from .tracing import untracked, value_range
 
 
@@ -51,6 +52,10 @@ class Members:
             (tiles.cumsum(0) - tiles)[self.of_node] * height + self.rank,
         )
 
+    def groups(self) -> tuple[Tensor, ...]:
+        """The nodes of each member."""
+        return self.order.split(self.sizes.tolist())
+
     def _tiled(self, x: Tensor) -> Tensor:
         height, owners, rows = self._tiling
         padded = x.new_zeros(len(owners) * height, x.shape[1]).index_add(0, rows, x)
@@ -72,7 +77,7 @@ class Members:
 
     def sorted_within(self, x: Tensor) -> Tensor:
         """For each column, the nodes member by member, each member's in ascending order."""
-        order = x.T.contiguous().argsort(dim=1, stable=True)
+        order = kernels_for(x).argsort(x.T.contiguous())
         return (order if self.count == 1 else order.gather(1, self.of_node[order].argsort(dim=1, stable=True))).T
 
     def running_sum(self, x: Tensor, backwards: bool = False) -> Tensor:

@@ -6,31 +6,43 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._kernels import Stencil, kernels_for
+from .._kernels import Layout, Stencil, kernels_for
 from . import checks
 from .members import Members
 from .tracing import raw, untracked, value_range
 
 MAX_NODES = 2**30
 MAX_ENTRIES = 2**30
+_OF_PAIRS = "members", "pieces", "long_ends", "stencil", "incoming", "ordering"
 
 
 class Ordering(NamedTuple):
     """The nodes renumbered for locality: `order[i]` becomes i. `depth` is in the caller's numbering."""
 
     order: Tensor
+    position: Tensor
     depth: Tensor
     stencil: Stencil
+
+    def enter(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+        return torch.index_select(x, 0, self.order, out=out)
+
+    def leave(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+        return torch.index_select(x, 0, self.position, out=out)
 
 
 class Topology:
     """The distinct pairs of a checked edge list. See `Layout` for `ends`, `pair_of`, `share` and `repeats`."""
 
-    def __init__(self, edge_index: Tensor, num_nodes: int, batch: Tensor | None, directed: bool) -> None:
+    def __init__(self, edges: Tensor | Layout, num_nodes: int, batch: Tensor | None, directed: bool) -> None:
         self.num_nodes, self.batch, self.directed = num_nodes, batch, directed
-        self.kernels = kernels_for(edge_index)
         with untracked():
-            self.ends, self.pair_of, self.share, self.repeats = self.kernels.merge(edge_index, num_nodes, directed)
+            layout: Layout = (
+                edges if isinstance(edges, Layout) else kernels_for(edges).merge(edges, num_nodes, directed)
+            )
+            self.ends, self.pair_of, self.share, self.repeats = layout
+            self.owners = self.ends[:1] if directed else self.ends  # The nodes to whose degrees a pair adds.
+        self.kernels = kernels_for(self.ends)
         self.num_pairs = self.ends.shape[1]
         self.has_loops = len(self.pair_of) > 0 and value_range(self.pair_of)[1] >= self.num_pairs
 
@@ -55,6 +67,19 @@ class Topology:
                 batch = raw(batch).to(torch.int64, copy=True)
                 _check_batch(batch, edges, num_nodes)
             return cls(edges, num_nodes, batch, directed)
+
+    @untracked()
+    def relisted(self, pair_of: Tensor, share: Tensor | None = None, repeats: Tensor | None = None) -> "Topology":
+        """The same pairs under another listing, by default one with a single entry for each."""
+        ones = self.share.new_ones(len(pair_of))
+        layout = Layout(self.ends, pair_of, *(ones if part is None else part for part in (share, repeats)))
+        other = Topology(layout, self.num_nodes, self.batch, self.directed)
+        vars(other).update({name: vars(self)[name] for name in _OF_PAIRS if name in vars(self)})
+        return other
+
+    def degrees(self, weight: Tensor) -> Tensor:
+        """The sum of pair weights at each node; for arcs, of those that leave it."""
+        return self.kernels.sum_at_ends(self.owners, weight, self.num_nodes)
 
     @cached_property
     @untracked()
@@ -106,7 +131,8 @@ class Topology:
     @untracked()
     def ordering(self) -> Ordering:
         order, depth = self.kernels.breadth_first(self.stencil)
-        return Ordering(order, depth, self.kernels.renumber(self.stencil, order))
+        position = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
+        return Ordering(order, position, depth, self.kernels.renumber(self.stencil, order, position))
 
 
 def _check_batch(batch: Tensor, edges: Tensor, num_nodes: int) -> None:

@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,8 +28,9 @@ def raw(tensor: Tensor) -> Tensor:
 
 def is_transformed(tensor: Tensor) -> bool:
     """Whether `torch.func` or forward mode has hold of the tensor."""
-    wrapped = torch.func.debug_unwrap(tensor) is not tensor
-    return wrapped or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return True
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def is_tracked(tensor: Tensor) -> bool:

@@ -12,6 +12,8 @@ from torch import Tensor
 from .lattice import Lattice, graph_steps, momentum
 from .stencil import Layout, Stencil
 
+scalars = torch
+"""The library for the few numbers that steer an iteration. Here they stay on the device."""
 _CHUNK_ELEMENTS = 1 << 22
 
 
@@ -62,6 +64,31 @@ def recur(
     return previous, current
 
 
+def sum_listings(pair_of: Tensor, share: Tensor, listed: Tensor, size: int) -> Tensor:
+    """`size` float64 sums: each entry adds its share of its value at its `pair_of`."""
+    return listed.new_zeros(size, dtype=torch.float64).index_add_(0, pair_of, listed.double() * share)
+
+
+def share_out(pair_of: Tensor, share: Tensor, merged: Tensor) -> Tensor:
+    """The adjoint of `sum_listings`."""
+    return merged.index_select(0, pair_of).mul_(share)
+
+
+def sum_at_ends(ends: Tensor, weight: Tensor, num_nodes: int) -> Tensor:
+    """Add each weight at the one or two nodes in its column of `ends`."""
+    return weight.new_zeros(num_nodes).index_add_(0, ends.flatten(), weight.repeat(len(ends)))
+
+
+def sum_over_ends(ends: Tensor, x: Tensor) -> Tensor:
+    """The adjoint of `sum_at_ends`."""
+    return x[ends].sum(0)
+
+
+def argsort(rows: Tensor) -> Tensor:
+    """Of each row. Ties may come in any order."""
+    return rows.argsort(1)
+
+
 def edge_form(ends: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """`Σ_c (y_ic − y_jc)(x_ic − x_jc)` for each column `(i, j)` of `ends`."""
     out = x.new_empty(ends.shape[1])
@@ -82,6 +109,10 @@ def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return (mass[:, None] * y).mul_(x).sum(0, dtype=torch.float64)
 
 
+def row_dots(y: Tensor, x: Tensor) -> Tensor:
+    return torch.linalg.vecdot(y, x)
+
+
 def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
     """Subtract from contiguous x, in place, its mean on each group of rows; `share` sums to 1 on a group."""
     sums = x.new_zeros(count, x.shape[1], dtype=torch.float64).index_add_(0, labels, (share[:, None] * x).double())
@@ -89,17 +120,15 @@ def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
 
 
 def descend(
-    residual: Tensor, image: Tensor, step: np.ndarray, scaling: Tensor, labels: Tensor, count: int
-) -> tuple[np.ndarray, np.ndarray, Tensor]:
+    residual: Tensor, image: Tensor, step: Tensor, scaling: Tensor, labels: Tensor, count: int
+) -> tuple[Tensor, Tensor, Tensor]:
     """In place, `residual −= step image` and then `image = scaling residual`; `step` is per column, `scaling` per row.
 
     Returns the new residual's dot products with itself and with the new image, and its sum over the rows of each of
     `count` int32 labels. `labels` may be empty.
     """
-    torch.mul(residual.addcmul_(image, image.new_tensor(step), value=-1), scaling[:, None], out=image)
-    dots = torch.stack([(residual * other).sum(0, dtype=torch.float64) for other in (residual, image)]).numpy(
-        force=True
-    )
+    torch.mul(residual.addcmul_(image, step.to(image.dtype), value=-1), scaling[:, None], out=image)
+    dots = [(residual * other).sum(0, dtype=torch.float64) for other in (residual, image)]
     return dots[0], dots[1], image.new_zeros(count, len(step)).index_add_(0, labels.long(), residual[: len(labels)])
 
 
@@ -107,14 +136,14 @@ def redirect(
     solution: Tensor,
     direction: Tensor,
     update: Tensor,
-    step: np.ndarray,
-    carry: np.ndarray,
+    step: Tensor,
+    carry: Tensor,
     labels: Tensor,
     coarse: Tensor,
 ) -> None:
     """In place, `solution += step direction` and then `direction = update + coarse[labels] + carry direction`."""
-    solution.addcmul_(direction, update.new_tensor(step))
-    torch.addcmul(update, direction, update.new_tensor(carry), out=direction)
+    solution.addcmul_(direction, step.to(update.dtype))
+    torch.addcmul(update, direction, carry.to(update.dtype), out=direction)
     direction[: len(labels)] += coarse.index_select(0, labels)
 
 
@@ -257,9 +286,9 @@ def breadth_first(stencil: Stencil) -> tuple[Tensor, Tensor]:
     return order, torch.zeros_like(order)
 
 
-def renumber(stencil: Stencil, order: Tensor) -> Stencil:
-    """The stencil in which node `order[i]` is called i."""
-    position = order.argsort().int()
+def renumber(stencil: Stencil, order: Tensor, position: Tensor) -> Stencil:
+    """The stencil in which node `order[i]` is called i; `position` is the inverse of `order`."""
+    position = position.int()
     return _stencil(position[stencil.rows], position[stencil.neighbours], stencil.edges, stencil.num_nodes)
 
 

@@ -17,6 +17,8 @@ class Stencil:
     neighbours: Tensor
     edges: Tensor
     """For each slot, the edge whose weight it holds."""
+    bandwidth: int = 2**31
+    """A bound on how far in numbering a node is from its neighbour."""
 
     @property
     def num_nodes(self) -> int:
@@ -26,11 +28,6 @@ class Stencil:
     def arrays(self) -> tuple[np.ndarray, ...]:
         """`(starts, neighbours, edges)` on the host; unsigned, which spares numba its test for negative indices."""
         return tuple(part.numpy(force=True).view(np.uint32) for part in (self.starts, self.neighbours, self.edges))
-
-    @cached_property
-    def bandwidth(self) -> int:
-        """How far in numbering a node can be from its neighbour."""
-        return int((self.rows - self.neighbours).abs_().max()) if len(self.neighbours) else 0
 
     @cached_property
     def rows(self) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._autograd.solve import shifted_solve
+from .._autograd.weights import merged_weight
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked
 from .circuit import Circuit
@@ -41,7 +42,7 @@ class _Problem:
         y = (
             Circuit(g, 1e-12, shift, by_degree=True).solve(load)
             if gamma <= 0
-            else shifted_solve(g._topology, False, g._merged_weight()[0], shift, load)
+            else shifted_solve(g._topology, False, merged_weight(g)[0], shift, load)
         )
         return y[:, 0] - self.mass @ y[:, 0] / self.mass.sum()
 

@@ -10,7 +10,7 @@ from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager
 from .cuts import normalized_cut_loss
 from .diffusion import lazy_walk
-from .eigen import adjacency_vectors, eigenpairs
+from .eigen import adjacency_vectors, eigenpairs, within_size
 from .normalize import degree_of, require_undirected
 from .parts import detached, induced, member_by_member
 from .randomness import draw_seed, seeded
@@ -87,13 +87,6 @@ def _automatic(g: Graph, k: int, generator: torch.Generator) -> Tensor:
     return with_fragments(main, classes, k)
 
 
-def class_count(g: Graph, k: int) -> int:
-    k = checks.integer("k", k)
-    if g.batch is None and k > g.num_nodes:
-        raise ValueError(f"k is too large: {k} classes were asked of {g.num_nodes} nodes")
-    return k
-
-
 @eager
 def spectral_clustering(
     g: GraphLike, k: int, method: Method = "auto", *, tau: float | None = None, generator: torch.Generator | None = None
@@ -111,7 +104,7 @@ def spectral_clustering(
     """
     checks.one_of("method", method, METHODS)
     g, generator = require_undirected(as_graph(g)), seeded(generator)
-    k, seed = class_count(g, k), draw_seed(generator)
+    k, seed = within_size(g, k, "classes"), draw_seed(generator)
     if tau is not None:
         if method not in ("auto", "regularized"):
             raise ValueError(f'tau belongs to method="regularized", not to {method!r}')

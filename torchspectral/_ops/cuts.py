@@ -8,23 +8,28 @@ from torch import Tensor
 
 from .._autograd.apply import apply_laplacian
 from .._autograd.constant import constant
+from .._autograd.signs import downhill_currents
+from .._autograd.weights import degrees, merged_weight
 from .._graph import Graph, GraphLike, Topology, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import eager
-from .._solvers.operator import degrees
 from .channels import Channels
-from .normalize import degree_of, require_undirected
+from .normalize import require_undirected, with_loops
 
 Objective = Literal["cut", "expansion", "conductance", "ratio", "normalized"]
 OBJECTIVES = get_args(Objective)
 
 
-def node_sizes(g: Graph, objective: Objective) -> Tensor:
-    """What each node adds to the size of its side."""
+def _sizes(topology: Topology, objective: Objective, weight: Tensor, loops: Tensor | None) -> Tensor:
     checks.one_of("objective", objective, OBJECTIVES)
     if objective in ("conductance", "normalized"):
-        return degree_of(g)
-    return torch.ones(g.num_nodes, dtype=torch.float64, device=g.device)
+        return with_loops(topology, weight, loops)
+    return torch.ones(topology.num_nodes, dtype=torch.float64, device=weight.device)
+
+
+def node_sizes(g: Graph, objective: Objective) -> Tensor:
+    """What each node adds to the size of its side."""
+    return _sizes(g._topology, objective, *merged_weight(g))
 
 
 def _quotient(objective: Objective, cut: Tensor, inside: Tensor, outside: Tensor) -> Tensor:
@@ -38,34 +43,33 @@ def _quotient(objective: Objective, cut: Tensor, inside: Tensor, outside: Tensor
 
 def cut_values(g: Graph, masks: Tensor, objective: Objective) -> Tensor:
     """`(members, columns)` in float64, for boolean `masks` of shape `(n, columns)`."""
-    members, (tails, heads), sizes = g._topology.members, g._topology.long_ends, node_sizes(g, objective)[:, None]
-    crossing = g._merged_weight()[0][:, None] * (masks[tails] ^ masks[heads])
-    cut = members.sum(crossing.new_zeros(masks.shape).index_add(0, tails, crossing))
-    return _quotient(objective, cut, members.sum(sizes * masks), members.sum(sizes * ~masks))
+    topology, (weight, loops), inside = g._topology, merged_weight(g), masks.double()
+    members, sizes = topology.members, _sizes(topology, objective, weight, loops)[:, None]
+    cut = members.sum(inside * downhill_currents(topology, inside, weight))
+    return _quotient(objective, cut, members.sum(sizes * inside), members.sum(sizes * (1 - inside)))
 
 
 def level_values(
     topology: Topology, objective: Objective, weight: Tensor, sizes: Tensor, score: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """In order of member and score: the value of cutting just above each node, its score, and its member."""
-    members, (tails, heads), n = topology.members, topology.long_ends, topology.num_nodes
+    members, leaving = topology.members, topology.kernels.spread_slopes(topology.ends, score[:, None], weight)[:, 0]
     order = members.sorted_within(score[:, None])[:, 0]
-    owner, levels = members.of_node[order], score[order]
-    place = torch.empty_like(order).scatter_(0, order, torch.arange(n, device=order.device))
-    signed = weight * (place[heads] - place[tails]).sign()
-    cut = members.running_sum(
-        weight.new_zeros(n).scatter_add_(0, place[tails], signed).scatter_add_(0, place[heads], -signed)
-    )
-    below = members.running_sum(sizes[order])
-    above = members.running_sum(sizes[order], backwards=True).roll(-1)
+    owner, levels, sizes, leaving = (part.index_select(0, order) for part in (members.of_node, score, sizes, leaving))
+    below, above = members.running_sum(sizes), members.running_sum(sizes, backwards=True).roll(-1)
+    # Summed from the smaller side, whose cut would otherwise drown in the rounding of the larger.
+    cut = torch.where(below < above, -members.running_sum(leaving), members.running_sum(leaving, True).roll(-1))
     is_level = (levels < levels.roll(-1)) & (owner == owner.roll(-1))
-    values = _quotient(objective, cut.clamp_min(0), below, above).clamp_max(1e308).where(is_level, math.inf)
+    values = _quotient(objective, cut.clamp_min_(0), below, above).clamp_max_(1e308).where(is_level, math.inf)
     return values, levels, owner
 
 
 def best_level_set(topology: Topology, objective: Objective, weight: Tensor, sizes: Tensor, score: Tensor) -> Tensor:
     """For each member, the best mask `score > t` with a node on either side; none is set if the score is constant."""
     members, (values, levels, owner) = topology.members, level_values(topology, objective, weight, sizes, score)
+    if members.count == 1 and len(values):
+        value, place = values.min(0)
+        return score > levels[place].where(value.isfinite(), math.inf)
     best = values.new_full((members.count,), math.inf).scatter_reduce(0, owner, values, "amin")
     thresholds = levels.where(values.isfinite() & (values == best[owner]), math.inf)
     return score > torch.full_like(best, math.inf).scatter_reduce(0, owner, thresholds, "amin")[members.of_node]
@@ -94,7 +98,8 @@ def sweep_cut(g: GraphLike, score: Any, objective: Objective = "conductance") ->
     """
     g = require_undirected(graph_for_signal(g, score))
     checks.in_range("score", score := g._column("score", score))
-    inputs = g._merged_weight()[0], node_sizes(g, objective), score.double()
+    weight, loops = merged_weight(g)
+    inputs = weight, _sizes(g._topology, objective, weight, loops), score.double()
     mask = g._per_node(constant(lambda *plain: best_level_set(g._topology, objective, *plain), *inputs))
     return mask, cut_value(g, mask, objective)
 
@@ -102,9 +107,11 @@ def sweep_cut(g: GraphLike, score: Any, objective: Objective = "conductance") ->
 def _soft_cut(g: GraphLike, memberships: Any, objective: Objective) -> Tensor:
     signal = Channels(g := require_undirected(graph_for_signal(g, memberships)), "memberships", memberships)
     checks.in_range("memberships", p := signal.rows.double(), 0, 1 + 1e-3)
-    topology, weight = g._topology, g._merged_weight()[0]
-    leaving = p * (apply_laplacian(topology, weight, p) + degrees(topology, weight)[:, None] * (1 - p))
-    cuts, sizes = topology.members.sum(leaving), topology.members.sum(node_sizes(g, objective)[:, None] * p)
+    topology, (weight, loops) = g._topology, merged_weight(g)
+    degree = degrees(topology, weight)
+    leaving = p * torch.addcmul(apply_laplacian(topology, weight, p), degree[:, None], 1 - p)
+    volumes = p if objective == "ratio" else (degree if loops is None else degree + loops)[:, None] * p
+    cuts, sizes = topology.members.sum(leaving), topology.members.sum(volumes)
     return g._per_graph((cuts / sizes.where(sizes > 0, 1)).sum(1)).to(signal.dtype)
 
 

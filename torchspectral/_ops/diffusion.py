@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import label_components
-from .._autograd.solve import shifted_solve
 from .._graph import GraphLike, checks
 from .._graph.tracing import eager, value_range
+from .circuit import ranking_tolerance, walk_solve
 from .filtering import DENSE_FILTER_NODES, Response, Signal
 from .normalize import Norm, require_undirected
 
@@ -147,9 +147,9 @@ def _walk(signal: Signal, response: Response, steps: int, *factors: Tensor) -> T
 
 def _solved_ppr(signal: Signal, teleport: Tensor) -> Tensor:
     parts, (weight, shift, mass) = signal.parts, signal.parts.pencil()
-    right = teleport * parts.scale(signal.rows.double(), parts.power)
+    right, tol = teleport * parts.scale(signal.rows.double(), parts.power), ranking_tolerance(signal.dtype)
     solutions = [
-        shifted_solve(parts.topology, parts.power == 0, (1 - a) * weight, (1 - a) * shift + a * mass, columns)
+        walk_solve(parts.topology, parts.power == 0, (1 - a) * weight, (1 - a) * shift + a * mass, columns, tol)
         for a, columns in zip(teleport, right.chunk(len(teleport), 1), strict=True)
     ]
     return parts.scale(torch.cat(solutions, 1), 1 - parts.power)

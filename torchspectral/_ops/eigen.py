@@ -51,7 +51,7 @@ def eigenpairs(
     tensor([0., 1.])
     """
     g = require_undirected(as_graph(g))
-    k = pair_count(g, k)
+    k = within_size(g, k)
     matrix, vectors = decompose(g, k, norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)
     if g.batch is None and skip_null and value_range(vectors[:, -1]) == (0, 0):
         raise ValueError(f"k is too large: the graph has fewer than {k} nonzero eigenvalues")
@@ -66,10 +66,10 @@ def adjacency_vectors(g: Graph, k: int) -> Tensor:
     return eigen(problem, weight, parts.degree.max() - parts.degree, mass, None)[1]
 
 
-def pair_count(g: Graph, k: int) -> int:
+def within_size(g: Graph, k: int, what: str = "pairs") -> int:
     k = checks.integer("k", k)
     if g.batch is None and k > g.num_nodes:
-        raise ValueError(f"k is too large: {k} pairs were asked of a graph with {g.num_nodes} nodes")
+        raise ValueError(f"k is too large: {k} {what} were asked of a graph with {g.num_nodes} nodes")
     return k
 
 

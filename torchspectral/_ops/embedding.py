@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import label_components
+from .._autograd.weights import merged_weight
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked
 from .eigen import apply_function, decompose
@@ -78,7 +79,7 @@ def commute_embedding(g: GraphLike, k: int, *, tol: float | None = None) -> Tens
             [-0.7071]])
     """
     g, k = require_undirected(as_graph(g)), checks.integer("k", k)
-    labels, (tails, heads) = label_components(g._topology, g._merged_weight()[0]), g.edge_index.long()
+    labels, (tails, heads) = label_components(g._topology, merged_weight(g)[0]), g.edge_index.long()
     matrix, vectors = decompose(g, k, "none", skip_null=True, tol=tol)
     degree = degree_of(g.with_weight(g._listed_weight() * (labels[tails] == labels[heads])))
     volume = torch.zeros_like(degree).scatter_add(0, labels, degree).gather(0, labels)

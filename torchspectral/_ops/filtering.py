@@ -12,6 +12,7 @@ from .._graph import GraphLike, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import is_tracked, value_range
 from .._solvers.errors import ConvergenceError
+from .._solvers.operator import row_bounds
 from .channels import Channels
 from .eigen import apply_function, decompose
 from .normalize import Norm, normalize
@@ -54,9 +55,7 @@ class Signal(Channels):
         self.tol = checks.tolerance(tol, 1e-12 if self.dtype == torch.float64 else 1e-5)
 
     def node_bounds(self) -> Tensor:
-        """Per node; the largest in a graph bounds its eigenvalues."""
-        _, shift, mass = self.parts.pencil()
-        return (2 * self.parts.degree + shift) / mass
+        return row_bounds(self.parts.degree, *self.parts.pencil()[1:])
 
     def series(self, coefficients: Tensor, bound: float = 2.0, mass: Tensor | None = None) -> Tensor:
         """`Σ c_k T_k(2 L / bound − I) x`."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._graph import GraphLike, checks
 from .._graph.tracing import eager
-from .eigen import pair_count
+from .eigen import within_size
 from .filtering import Signal
 from .normalize import Norm, require_undirected
 
@@ -95,7 +95,7 @@ def spectral_filter(
         return signal.flatten_channels("each gain of fn", gains.double())
 
     if k is not None:
-        return signal.finish(signal.on_eigenpairs(response, pair_count(g, k), tol)[0])
+        return signal.finish(signal.on_eigenpairs(response, within_size(g, k), tol)[0])
     result = signal.expanded(response, noise=torch.finfo(dtype).eps)
     if result is None:
         result = signal.on_all_eigenpairs(response, "smooth fn, raise tol, or pass k")

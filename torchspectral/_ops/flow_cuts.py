@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import constant
+from .._autograd.weights import merged_weight
 from .._graph import Graph, GraphLike, Topology, as_graph, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import eager
 from .._kernels import cpu
-from .._solvers.operator import degrees
 from .cuts import cut_value, cut_values, node_sizes
 from .normalize import require_undirected
 from .parts import detached, member_by_member, node_set
@@ -19,7 +19,7 @@ from .parts import detached, member_by_member, node_set
 def _best_set(topology: Topology, weight: Tensor, gain: Tensor) -> Tensor:
     """The largest S that minimizes `cut(S) − Σ_S gain`. An infinite gain or loss forces a node's side."""
     # Beyond its degree a gain decides the node's side anyway.
-    limit = 2 * degrees(topology, weight) + 1e-300
+    limit = 2 * topology.degrees(weight) + 1e-300
     return cpu.minimum_cut(topology.stencil, weight.cpu(), gain.clamp(-limit, limit).cpu()).to(gain.device)
 
 
@@ -41,13 +41,13 @@ def min_cut(g: GraphLike, source: Any, sink: Any) -> tuple[Tensor, Tensor]:
         .index_fill(0, sources, -torch.inf)
         .index_fill(0, sinks, torch.inf)
     )
-    mask = g._per_node(~constant(lambda *plain: _best_set(g._topology, *plain), g._merged_weight()[0], gain))
+    mask = g._per_node(~constant(lambda *plain: _best_set(g._topology, *plain), merged_weight(g)[0], gain))
     return mask, cut_value(g, mask, "cut")
 
 
 def _improved(g: Graph, start: Tensor, may_grow: bool, objective: Any) -> Tensor:
     """Dinkelbach's iteration on the cut over the size inside `start`, less a penalty on the size outside."""
-    weight, sizes = g._merged_weight()[0], node_sizes(g, objective)
+    weight, sizes = merged_weight(g)[0], node_sizes(g, objective)
     inside, outside = sizes[start].sum(), sizes[~start].sum()
     if inside > outside:
         return ~_improved(g, ~start, may_grow, objective)

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._autograd.weights import degrees
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import eager
-from .._solvers.operator import degrees
-from .normalize import Norm, Normalized, normalize, require_undirected, signal_dtype
+from .normalize import Norm, Normalized, checked_settings, normalize, require_undirected, signal_dtype
 
 MAX_DENSE_ENTRIES = 2**30
 
@@ -88,9 +88,8 @@ def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass:
     >>> ts.laplacian(ts.graphs.path(3), "none") @ torch.tensor([1.0, 0.0, 0.0])
     tensor([ 1., -1.,  0.])
     """
-    operator = LaplacianOperator(require_undirected(as_graph(g)), norm, tau, mass)
-    operator._normalized()  # Bad arguments fail here rather than at first use.
-    return operator
+    checked_settings(g := require_undirected(as_graph(g)), norm, tau, mass)  # Here, rather than at first use.
+    return LaplacianOperator(g, norm, tau, mass)
 
 
 @eager

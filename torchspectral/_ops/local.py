@@ -9,11 +9,11 @@ from torch import Tensor
 
 from .._autograd.constant import with_derivative_of
 from .._autograd.solve import linear_solve
+from .._autograd.weights import degrees, merged_weight
 from .._extras import counted
 from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, is_transformed
 from .._kernels import cpu
-from .._solvers.operator import degrees
 from .circuit import Circuit, solve_tolerance
 from .cuts import cut_value, sweep_cut
 from .normalize import degree_of, require_undirected
@@ -134,7 +134,7 @@ def l1_pagerank(
         Circuit(g, solve_tolerance(None, g.dtype)),
     )
     a, rho = checks.scalar("teleport", teleport, g.device), checks.scalar("rho", rho, g.device)
-    (tails, heads), inside, weight = g._topology.long_ends, p > 0, (1 - a) * g._merged_weight()[0]
+    (tails, heads), inside, weight = g._topology.long_ends, p > 0, (1 - a) * merged_weight(g)[0]
     degree = degree_of(g)
     mass, load = (
         degree.where(degree > 0, 1),

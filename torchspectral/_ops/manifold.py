@@ -1,5 +1,6 @@
 """Classical scaling, and the manifold embeddings of Tenenbaum et al. and of Roweis and Saul."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,8 +94,11 @@ def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
     )
     with untracked():
         slots = raw(lengths).numpy(force=True), *(part.view(np.int32) for part in topology.stencil.arrays[1::-1])
-        found = dijkstra(sp.csr_array(slots, (n, n)), return_predecessors=tracked)
-        found = torch.from_numpy(found[1] if tracked else found).to(squares.device)
+        search = partial(dijkstra, sp.csr_array(slots, (n, n)), return_predecessors=tracked)
+        found = torch.empty(n, n, dtype=torch.int32 if tracked else torch.float64, device=squares.device)
+        for sources in np.array_split(np.arange(n), -(-n // 128)):  # A few at a time, which lets Ctrl-C through.
+            rows = search(indices=sources)
+            found[sources[0] : sources[-1] + 1] = torch.from_numpy(rows[1] if tracked else rows)
     distances = path_sums(topology.stencil, found, lengths) if tracked else found
     gram = distances.square() / -2
     return _principal((gram + gram.T) / 2 if tracked else gram, k).to(cloud.dtype)

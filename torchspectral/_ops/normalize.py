@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from .._autograd.apply import apply_laplacian
+from .._autograd.weights import degrees, merged_weight
 from .._graph import Graph, Topology, checks
 from .._graph.tracing import is_tracked, value_range
-from .._solvers.operator import degrees
 
 Norm = Literal["none", "sym", "rw", "col"]
 POWERS = {"none": 1.0, "sym": 0.5, "rw": 1.0, "col": 0.0}
@@ -68,18 +68,23 @@ def with_loops(topology: Topology, weight: Tensor, loops: Tensor | None) -> Tens
 
 def degree_of(g: Graph) -> Tensor:
     """The degrees in float64."""
-    return with_loops(g._topology, *g._merged_weight())
+    return with_loops(g._topology, *merged_weight(g))
+
+
+def checked_settings(g: Graph, norm: Norm, tau: checks.Scalar, mass: Any) -> tuple[Tensor | None, Tensor | None]:
+    """The shift and the mass at each node, where they are given."""
+    checks.one_of("norm", norm, POWERS)
+    if mass is not None:
+        checks.in_range("mass", mass := g._column("mass", mass).double(), 0, strict=True)
+    is_shifted = isinstance(tau, Tensor) or tau != 0
+    return checks.scalar("tau", tau, g.device, 0).expand(g.num_nodes) if is_shifted else None, mass
 
 
 def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) -> Normalized:
-    checks.one_of("norm", norm, POWERS)
-    topology, shift, (weight, loops) = g._topology, None, g._merged_weight()
+    topology, (shift, mass), (weight, loops) = g._topology, checked_settings(g, norm, tau, mass), merged_weight(g)
     degree = with_loops(topology, weight, loops)
-    if isinstance(tau, Tensor) or tau != 0:
-        shift = checks.scalar("tau", tau, g.device, 0).expand(g.num_nodes)
     if mass is not None:
-        checks.in_range("mass", mass := g._column("mass", mass), 0, strict=True)
-        return Normalized(topology, weight, degree, shift, mass.double(), 1.0)
+        return Normalized(topology, weight, degree, shift, mass, 1.0)
     if norm == "none":
         return Normalized(topology, weight, degree, shift, None, 1.0)
     mass = degree if shift is None else degree + shift

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._graph import Graph, checks
+from .._autograd.weights import merged_weight
+from .._graph import Graph, Members, checks
+from .._graph.tracing import untracked
 
 
 def require_lone(g: Graph) -> Graph:
@@ -40,23 +42,30 @@ def induced(g: Graph, mask: Tensor) -> Graph:
     return Graph((mask.cumsum(0) - 1)[edges[:, kept]], g.weight.reshape(-1)[kept], int(mask.sum()), directed=g.directed)
 
 
+def simplified(g: Graph) -> Graph:
+    """The distinct pairs, and then a self loop at each node if any is listed, with float64 weights."""
+    (weight, loops), topology = merged_weight(g), g._topology
+    with untracked():
+        nodes = torch.arange(0 if loops is None else g.num_nodes, device=g.device)
+        edges = torch.cat([topology.ends, nodes.expand(2, -1)], 1)
+        topology = topology.relisted(torch.arange(edges.shape[1], device=g.device))
+    return Graph._on(topology, edges, weight if loops is None else torch.cat([weight, loops]))
+
+
 def detached(g: Graph) -> Graph:
-    """The distinct pairs and self loops, with float64 weights that take no part in autograd."""
-    (weight, loops), edges = g._merged_weight(), torch.stack(g._topology.long_ends)
-    if loops is not None:
-        edges, weight = (
-            torch.cat([edges, torch.arange(g.num_nodes, device=g.device).expand(2, -1)], 1),
-            torch.cat([weight, loops]),
-        )
-    return Graph(edges, weight.detach(), g.num_nodes, batch=g.batch)
+    """`simplified`, with weights that take no part in autograd."""
+    return simplified(g if g._weight is None else g.with_weight(g._weight.detach()))
 
 
 def member_by_member(g: Graph, find: Callable[[Graph, Tensor | slice], Tensor], dtype: torch.dtype) -> Tensor:
     """Gather the per-node results of `find(member, its nodes)`."""
-    found, members = torch.zeros(g.num_nodes, dtype=dtype, device=g.device), g._topology.members
-    if g.batch is None and g.num_nodes:
+    if not g.num_nodes:
+        return torch.zeros(0, dtype=dtype, device=g.device)
+    if g.batch is None:
         return find(g, slice(None))
-    for member in members.sizes.nonzero()[:, 0]:
-        nodes = members.of_node == member
-        found[nodes] = find(induced(g, nodes), nodes)
-    return found
+    members, edges, weight = g._topology.members, g.edge_index.long(), g.weight.reshape(-1)
+    entries = Members(members.of_node[edges[0]], members.count)
+    edges, weights = members.rank[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
+    parts = zip(edges.split(entries.sizes.tolist(), 1), weights, members.groups(), strict=True)
+    found = [find(Graph(index, own, len(nodes)), nodes) for index, own, nodes in parts if len(nodes)]
+    return torch.cat(found)[members.starts[members.of_node] + members.rank].to(dtype)

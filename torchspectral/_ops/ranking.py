@@ -1,5 +1,6 @@
 """Rankings of nodes. Each solves for its fixed point in float64, and is differentiated there."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from .._graph.tracing import eager, is_tracked, value_range
 from .._solvers.eigen import EigenProblem
 from .._solvers.errors import ConvergenceError
 from .._solvers.ties import tie_width
+from .circuit import ranking_tolerance, walk_solve
 from .diffusion import MIN_TELEPORT
 from .normalize import Normalized, normalize
 
@@ -55,7 +57,8 @@ def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: A
     weight, _, mass = parts.pencil()
     # Mass that reaches a dangling node is dropped here; rescaling returns it in proportion to the restart.
     shift = (teleport * mass).where(parts.degree > 0, 1.0)
-    return _scores(g, mass[:, None] * shifted_solve(parts.topology, True, (1 - teleport) * weight, shift, restart), 1)
+    visits = walk_solve(parts.topology, True, (1 - teleport) * weight, shift, restart, ranking_tolerance(g.dtype))
+    return _scores(g, mass[:, None] * visits, 1)
 
 
 @eager
@@ -73,18 +76,26 @@ def katz(g: GraphLike, alpha: checks.Scalar = 0.1, beta: Any = 1.0, *, normalize
     refusal = ValueError(
         f"alpha must be below 1 / the spectral radius of the adjacency matrix; got {value_range(alpha)[1]}"
     )
-    if g.num_nodes and _surely_diverges(parts, alpha.detach()):
+    solve = partial(shifted_solve, parts.topology, True, alpha * parts.weight, 1 - alpha * parts.degree)
+    if not g.num_nodes or _surely_converges(parts, alpha.detach()):
+        return _scores(g, solve(beta, ranking_tolerance(g.dtype)), 2 if normalized else None)
+    if _surely_diverges(parts, alpha.detach()):
         raise refusal
-    right = torch.cat([beta, torch.ones_like(beta)], 1)
     try:
-        x = shifted_solve(parts.topology, True, alpha * parts.weight, 1 - alpha * parts.degree, right)
+        x = solve(torch.cat([beta, torch.ones_like(beta)], 1))
     except ConvergenceError:
         raise refusal from None
-    if (
-        g.num_nodes and not 0 < (sums := value_range(x[:, 1]))[0] <= sums[1] < 1e300
-    ):  # Exactly when the series converges.
+    if not 0 < (sums := value_range(x[:, 1]))[0] <= sums[1] < 1e300:  # Exactly when the series converges.
         raise refusal
     return _scores(g, x[:, :1], 2 if normalized else None)
+
+
+def _surely_converges(parts: Normalized, alpha: Tensor) -> bool:
+    """The row sums of A² bound the square of the spectral radius."""
+    degree = alpha * parts.degree.detach()[:, None]
+    return (
+        value_range(degree.square() - alpha * apply_laplacian(parts.topology, parts.weight.detach(), degree))[1] < 0.9
+    )
 
 
 def _surely_diverges(parts: Normalized, alpha: Tensor) -> bool:

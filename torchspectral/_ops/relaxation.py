@@ -1,5 +1,6 @@
 """Leighton and Rao's linear relaxation of the sparsest cut."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import constant
+from .._autograd.weights import merged_weight
 from .._graph import GraphLike, Topology, as_graph
 from .._graph.tracing import eager
+from .._kernels.waiting import interruptibly
 from .._solvers.errors import ConvergenceError
 from .cuts import best_level_set, cut_values
 from .normalize import require_undirected
@@ -43,7 +46,8 @@ def _best_lengths(topology: Topology, weight: Tensor) -> Tensor:
         (np.tile(np.arange(len(i)), 3), np.concatenate([number[k, j], number[k, i], number[i, j]])),
     )
     objective = np.bincount(number[*ends], cost / (np.median(cost[cost > 0]) if cost.any() else 1), count)
-    result = linprog(
+    program = partial(
+        linprog,
         objective,
         sp.csr_array(entries, (len(i), count)),
         np.zeros(len(i)),
@@ -51,6 +55,7 @@ def _best_lengths(topology: Topology, weight: Tensor) -> Tensor:
         [count],
         method="highs-ipm",
     )
+    result = interruptibly(program, True)
     if not result.success:
         raise ConvergenceError(f"the linear program failed: {result.message}")
     return torch.from_numpy(result.x[number[*ends]].clip(0) / count).to(weight.device)
@@ -71,7 +76,7 @@ def leighton_rao(g: GraphLike, *, generator: torch.Generator | None = None) -> R
     from scipy.sparse.csgraph import shortest_path
 
     g, generator = require_lone(require_undirected(as_graph(g))), seeded(generator)
-    topology, weight, n = g._topology, g._merged_weight()[0], g.num_nodes
+    topology, weight, n = g._topology, merged_weight(g)[0], g.num_nodes
     if n < 2 or n * max(topology.num_pairs, n) > MAX_LP_SIZE:
         raise ValueError(
             f"g has {n} nodes and {topology.num_pairs} edges; their product is limited to {MAX_LP_SIZE}, and "

@@ -20,6 +20,7 @@ from .exact_resistance import (
     unit_loads,
     with_derivative,
 )
+from .parts import simplified
 from .randomness import draw_seed, seeded, uniform
 from .sketch import Sketch, dimension_for, sketch_tolerance
 
@@ -198,16 +199,14 @@ def sparsify(g: GraphLike, eps: float, *, generator: Generator = None) -> Graph:
     True
     """
     g, eps = as_graph(g), checks.number("eps", eps, 0, 1, strict=True)
-    generator, topology, (weight, loops) = seeded(generator), g._topology, g._merged_weight()
-    fixed = Graph(torch.stack(topology.long_ends), weight.detach(), g.num_nodes, directed=g.directed)
+    generator, topology, simple = seeded(generator), g._topology, simplified(g)
     dim = None if suits_elimination(topology.pieces, 0) else _SPARSIFIER_DIM
+    fixed, (tails, heads) = simple.with_weight(simple.weight.detach()), simple.edge_index
     leverage = leverage_scores(fixed, dim=dim, generator=generator, tol=sketch_tolerance(g.to(torch.float32), None))
     # The matrix Chernoff bound, for a failure once in 20 times. It is far from tight.
-    size = topology.pieces.sizes[topology.pieces.of_node[fixed.edge_index[0]]]
+    size = topology.pieces.sizes[topology.pieces.of_node[tails]]
     chance = (leverage * (20 * size).log() / ((1 + eps) * math.log1p(eps) - eps)).clamp_max(1)
+    chance = chance.where(tails != heads, fixed.weight.sign())
     kept = uniform(generator, g.device, len(chance)) < chance
-    edges, weight = fixed.edge_index[:, kept], weight[kept] / chance[kept]
-    if loops is not None:
-        looped = loops.nonzero()[:, 0]
-        edges, weight = torch.cat([edges, looped.expand(2, -1)], 1), torch.cat([weight, loops[looped]])
-    return Graph(edges, weight.to(g.dtype), g.num_nodes, batch=g.batch)._shaped(g._node_shape)
+    weight = (simple.weight[kept] / chance[kept]).to(g.dtype)
+    return Graph(simple.edge_index[:, kept].long(), weight, g.num_nodes, batch=g.batch)._shaped(g._node_shape)

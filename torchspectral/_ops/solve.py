@@ -6,10 +6,10 @@ from torch import Tensor
 
 from .._autograd.apply import apply_laplacian
 from .._autograd.solve import linear_solve
+from .._autograd.weights import degrees
 from .._graph import Graph, GraphLike, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import eager
-from .._solvers.operator import degrees
 from .circuit import Circuit, solve_tolerance
 from .normalize import signal_dtype
 

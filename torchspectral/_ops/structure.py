@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import label_components
+from .._autograd.weights import merged_weight
 from .._graph import Graph, GraphLike, as_graph, checks
-from .._graph.tracing import eager
+from .._graph.tracing import eager, untracked
 from .normalize import degree_of, require_undirected
 
 
@@ -32,11 +33,15 @@ def incidence(g: GraphLike) -> Tensor:
             [ 0.,  1., -1.]])
     """
     g = require_undirected(as_graph(g))
-    rows = (g.edge_index[0] != g.edge_index[1]).nonzero()[:, 0]
-    size = g._topology.share[rows].double().sqrt().to(g.dtype)
-    index = torch.stack([rows.repeat(2), g.edge_index[:, rows].flatten().long()])
-    shape = g.num_edges, g.num_nodes
-    return torch.sparse_coo_tensor(index, torch.cat([size, -size]), shape, check_invariants=False).coalesce()
+    topology, entries = g._topology, torch.arange(g.num_edges, device=g.device)
+    (tails, heads), size = g.edge_index, topology.share.to(torch.promote_types(g.dtype, torch.float32)).sqrt()
+    if topology.has_loops:
+        entries = entries[tails != heads]
+        tails, heads, size = tails[entries], heads[entries], size[entries]
+    index, size = entries.new_empty(2, len(entries), 2), size.copysign_(heads - tails).to(g.dtype)
+    index[0], index[1, :, 0], index[1, :, 1] = entries[:, None], tails.minimum(heads), tails.maximum(heads)
+    values, shape = torch.stack([size, -size], 1).flatten(), (g.num_edges, g.num_nodes)
+    return torch.sparse_coo_tensor(index.flatten(1), values, shape, is_coalesced=True, check_invariants=False)
 
 
 @eager
@@ -49,7 +54,7 @@ def components(g: GraphLike) -> Tensor:
     tensor([0, 1, 0, 2])
     """
     g = require_undirected(as_graph(g))
-    return g._per_node(label_components(g._topology, g._merged_weight()[0]))
+    return g._per_node(label_components(g._topology, merged_weight(g)[0]))
 
 
 @eager
@@ -60,19 +65,21 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     tensor([2., 3., 2.])
     """
     g = as_graph(g)
-    edges, fill = g.edge_index.long(), checks.scalar("weight", weight, g.device, 0)
-    looped = torch.zeros(g.num_nodes, dtype=torch.bool, device=g.device).index_fill(
-        0, edges[0, edges[0] == edges[1]], True
-    )
-    bare = (~looped).nonzero()[:, 0]
+    topology, fill = g._topology, checks.scalar("weight", weight, g.device, 0)
+    with untracked():
+        bare = torch.arange(g.num_nodes, device=g.device)
+        if topology.has_loops:
+            bare = bare[topology.pair_of.bincount(minlength=topology.num_pairs + len(bare))[topology.num_pairs :] == 0]
+        ones, edge_index = topology.share.new_ones(len(bare)), torch.cat([g.edge_index, bare.expand(2, -1)], 1)
+        listing = (topology.pair_of, topology.num_pairs + bare), (topology.share, ones), (topology.repeats, ones)
+        looped = topology.relisted(*map(torch.cat, listing))
     listed = None
     if g._weight is not None or isinstance(weight, Tensor) or weight != 1:
         dtype = (
             weight.dtype if g._weight is None and torch.is_tensor(weight) and weight.is_floating_point() else g.dtype
         )
-        listed = torch.cat([g._listed_weight(), fill.expand(len(bare))]).to(dtype)
-    edge_index = torch.cat([edges, bare.expand(2, -1)], 1)
-    return Graph(edge_index, listed, g.num_nodes, batch=g.batch, directed=g.directed)._shaped(g._node_shape)
+        listed = torch.cat([g._checked_listing().to(dtype), fill.to(dtype).expand(len(bare))])
+    return Graph._on(looped, edge_index, listed)._shaped(g._node_shape)
 
 
 @eager
@@ -87,5 +94,5 @@ def density_normalize(g: GraphLike, alpha: checks.Scalar) -> Graph:
     g = require_undirected(as_graph(g))
     alpha, degree = checks.scalar("alpha", alpha, g.device, 0), degree_of(g)
     factor = degree.where(degree > 0, 1.0).pow(-alpha) * ((degree > 0) | (alpha == 0))
-    tails, heads = g.edge_index.long()
-    return g.with_weight((g._listed_weight() * factor[tails] * factor[heads]).to(g.dtype))
+    at_tail, at_head = (factor.index_select(0, nodes) for nodes in g.edge_index.long())
+    return g.with_weight((at_tail * g._checked_listing() * at_head).to(g.dtype))

@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._kernels import cpu
 from .errors import ConvergenceError
-from .iterated import TINY, IteratedMatrix
+from .iterated import TINY, IteratedMatrix, Scalars
 
-_BLOCK = {"cpu": 16}
-_DEVICE_BLOCK = 256
+_BLOCK, _DEVICE_BLOCK = 16, 256
+_DEVICE_STRIDE = 16
+"""Steps between two looks at the error, each of which makes a device wait for the host."""
 _FLOAT32_GAIN = 1e-6
 """By how much the energy may fall in float32 before the residual is formed again in float64."""
 _BOUND_SLACK = 1e3
@@ -25,7 +27,7 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
 
     A column is done when its residual and its estimated energy-norm error are both within `tol`, relatively.
     """
-    solution, width = matrix.empty(load.shape[1], load.dtype), _BLOCK.get(load.device.type, _DEVICE_BLOCK)
+    solution, width = matrix.empty(load.shape[1], load.dtype), _BLOCK if matrix.kernels is cpu else _DEVICE_BLOCK
     for part, out in zip(load.split(width, 1), solution.split(width, 1), strict=True):
         part = matrix.enter(part)
         # Each component gets the same say in the norms, and float32 cannot overflow.
@@ -44,6 +46,10 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
     return solution
 
 
+def _host(values: Scalars) -> np.ndarray:
+    return values.numpy(force=True) if isinstance(values, Tensor) else values
+
+
 class _Run:
     """One block on its way. The solution and the residual are float64, whatever the precision of the steps."""
 
@@ -51,8 +57,9 @@ class _Run:
         self.matrix, self.residual, self.goal = matrix, residual, (0.9 * tol) ** 2
         self.solution = matrix.empty(residual.shape[1], residual.dtype).zero_()
         self.load = residual.clone() if matrix.is_stiff else None
-        self.squared_load = matrix.dots(residual, residual) + TINY
-        self.total_energy = np.full(residual.shape[1], TINY)
+        self.margin: np.ndarray = np.ones(residual.shape[1])
+        self.still = 0 * (squared := matrix.dots(residual, residual))
+        self.squared_load, self.total_energy = _host(squared) + TINY, self.still + TINY
 
     def _commit(self, x: Tensor, r: Tensor) -> None:
         """Move x into the solution, and renew r from the float64 residual."""
@@ -70,7 +77,7 @@ class _Run:
         if self.load is None:
             return error
         self.matrix.product(self.solution, self.residual.copy_(self.load), _SUBTRACT)
-        self.matrix.descend(self.residual, z.zero_(), np.zeros(z.shape[1]))
+        self.matrix.descend(self.residual, z.zero_(), self.still)
         found = float(self._entry_error(z, self.solution).max())
         return error if found <= max(30 * math.sqrt(self.goal), _VERIFIED) else found
 
@@ -83,40 +90,52 @@ class _Run:
         # A factor sees a bottleneck, and the diagonal does not.
         if matrix.method == "factor":
             return np.zeros_like(squared)
-        return matrix.energy_bound(r, squared) / (_BOUND_SLACK * self.total_energy)
+        return matrix.energy_bound(r, squared) / (_BOUND_SLACK * _host(self.total_energy))
+
+    def _error(self, r: Tensor, z: Tensor, x: Tensor, squared: np.ndarray, energy: np.ndarray) -> float:
+        """The worst squared relative error of a column."""
+        error = abs(energy) / _host(self.total_energy)
+        # Across widely spread weights the residual stops at its rounding, long after the error is negligible.
+        worst = np.maximum(np.minimum(squared / self.squared_load, 1e8 * error), error * self.margin).max()
+        if worst <= self.goal:
+            self.margin = np.fmax(self._hidden_error(r, squared, z, x) / error, 1).clip(max=1e60)
+            return (error * self.margin).max()
+        return worst
+
+    def _is_spent(self, energy: np.ndarray, renewed: np.ndarray, worst: float) -> bool:
+        """Whether float32 has gained what it can since the residual had the energy `renewed`, and more is needed."""
+        floor = _FLOAT32_GAIN * renewed
+        is_far = worst > 30 * self.goal or (floor > 100 * self.goal * _host(self.total_energy)).any()
+        return bool(is_far and (energy < floor).any())
 
     @np.errstate(all="ignore")
     def iterate(self) -> float:
         """Step until the goal or the matrix's step limit is reached. Returns the error left."""
-        matrix, width = self.matrix, self.residual.shape[1]
+        matrix, width, still, where = self.matrix, self.residual.shape[1], self.still, self.matrix.kernels.scalars.where
         x, r, direction, image = (matrix.empty(width, matrix.dtype) for _ in range(4))
-        still, margin = np.zeros(width), np.ones(width)
         _, energy, coarse = matrix.descend(r.copy_(self.residual), image.zero_(), still)
         matrix.kernels.redirect(x.zero_(), direction.zero_(), image, still, still, matrix.labels, coarse)
-        renewed = energy
-        for _ in range(matrix.steps):
+        stride = _DEVICE_STRIDE if matrix.kernels is not cpu and matrix.method == "diagonal" else 1
+        rounding = (stride > 1) * 100 * torch.finfo(r.dtype).eps ** 2
+        renewed, worst, self.margin = energy, math.inf, np.ones(width)
+        for count in range(1, matrix.steps + 1):
             curvature = matrix.dots(direction, matrix.product(direction, image))
             running = (curvature > 0) & (energy > 1e-60 * self.total_energy)
-            step, previous = np.where(running, energy / curvature, 0), energy
+            # Between two looks, a column that has reached its rounding waits.
+            step, previous = where(running & (energy > rounding * renewed), energy / curvature, 0), energy
             self.total_energy += step * previous
             squared, energy, coarse = matrix.descend(r, image, step)
-            error = np.where(running, abs(energy) / self.total_energy, 0)
-            # Across widely spread weights the residual stops at its rounding, long after the error is negligible.
-            worst = np.maximum(np.minimum(squared / self.squared_load, 1e8 * error), error * margin).max()
-            if worst <= self.goal:
-                margin = np.fmax(self._hidden_error(r, squared, image, x) / error, 1).clip(max=1e60)
-                worst = (error * margin).max()
-            is_spent = r.dtype != torch.float64 and (energy < _FLOAT32_GAIN * renewed).any()
-            if is_spent and (_FLOAT32_GAIN * renewed > 100 * self.goal * self.total_energy).any() | (
-                worst > 30 * self.goal
-            ):
-                self._commit(x.addcmul_(direction, x.new_tensor(step)), r)
-                _, energy, coarse = matrix.descend(r, image, still)
-                # After a jump the old direction is of no use.
-                running &= energy < previous
-                renewed, step, worst = energy, still, max(worst, 2 * self.goal)
-            carry = np.where(running, energy / previous, 0)
-            matrix.kernels.redirect(x, direction, image, step, carry, matrix.labels, coarse)
+            if count % stride == 0:
+                worst = self._error(r, image, x, _host(squared), _host(where(running, energy, 0)))
+                if r.dtype != torch.float64 and self._is_spent(_host(energy), _host(renewed), worst):
+                    self._commit(x.addcmul_(direction, torch.as_tensor(step, dtype=x.dtype)), r)
+                    _, energy, coarse = matrix.descend(r, image, still)
+                    # After a jump the old direction is of no use.
+                    running &= (energy < previous) & (step > 0)
+                    renewed, step, worst = energy, still, max(worst, 2 * self.goal)
+            matrix.kernels.redirect(
+                x, direction, image, step, where(running, energy / previous, 0), matrix.labels, coarse
+            )
             if not worst > self.goal:
                 self.solution += x
                 return self._verified(math.sqrt(worst), image)

@@ -5,6 +5,10 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
+from .._kernels import cpu
+
+_CACHED_BYTES, _REPAID = 2**22, 200
+"""Renumbering the nodes pays for a block beyond this size, over this many columns × steps."""
 
 
 class Series:
@@ -17,28 +21,46 @@ class Series:
     def __init__(
         self, topology: Topology, bound: float, power: float, pencil: list[Tensor], coefficients: Tensor, x: Tensor
     ) -> None:
-        self.topology, self.kernels, self.stencil = topology, topology.kernels, topology.stencil
-        (weight, shift, self.mass), self.bound, self.power = pencil, bound, power
-        self.columns, self.width = x.shape[1], self.kernels.padded_width(x.shape[1])
-        scale = 2 / bound / self.mass
+        self.topology, self.kernels, self.bound, self.power = topology, topology.kernels, bound, power
+        (weight, shift, self.mass), self.columns = pencil, x.shape[1]
+        self.width = self.kernels.padded_width(self.columns)
+        is_scattered = self.kernels is cpu and 8 * topology.stencil.bandwidth > len(x) and x.nbytes > _CACHED_BYTES
+        self.ordering = topology.ordering if is_scattered and len(coefficients) * self.width > _REPAID else None
+        self.stencil = topology.stencil if self.ordering is None else self.ordering.stencil
+        scale = self._inner(2 / bound / self.mass)
         self.values = self.kernels.fill_slots(self.stencil, weight, scale, x.dtype)
-        self.diagonal = (shift * scale).to(x.dtype)
+        self.diagonal = (self._inner(shift) * scale).to(x.dtype)
         self.factors = x.new_zeros(len(coefficients), self.width)
         self.factors[:, : self.columns] = coefficients
 
+    def _inner(self, x: Tensor) -> Tensor:
+        return x if self.ordering is None else self.ordering.enter(x, self.kernels.empty(x, *x.shape))
+
+    def _outer(self, x: Tensor) -> Tensor:
+        return x if self.ordering is None else self.ordering.leave(x, self.kernels.empty(x, *x.shape))
+
     def _enter(self, x: Tensor, exponent: float) -> Tensor:
-        """`M^exponent x` as a block that must not be written to."""
+        """`M^exponent x` as a block, which is new unless it is x."""
+        rows = self._inner(x)
         if not exponent and self.width == self.columns:
-            return x.contiguous()
-        block = self._empty()
-        torch.mul(x, self.mass.pow(exponent).to(x.dtype)[:, None], out=block[:, : self.columns])
+            return rows.contiguous()
+        block = rows if rows is not x and self.width == self.columns else self._empty()
+        torch.mul(rows, self._inner(self.mass).pow(exponent).to(x.dtype)[:, None], out=block[:, : self.columns])
         block[:, self.columns :] = 0
         return block
 
+    def _own(self, x: Tensor, exponent: float) -> Tensor:
+        block = self._enter(x, exponent)
+        return self._empty().copy_(block) if block is x else block
+
     def _leave(self, block: Tensor, exponent: float) -> Tensor:
-        """`M^exponent block` as a new tensor."""
-        scale = self.mass.pow(exponent).to(block.dtype)[:, None]
-        return torch.mul(block[:, : self.columns], scale, out=self.kernels.empty(block, len(block), self.columns))
+        """`M^exponent block`, which may overwrite it."""
+        x = self._outer(
+            block
+            if self.width == self.columns
+            else block[:, : self.columns].clone(memory_format=torch.contiguous_format)
+        )
+        return x.mul_(self.mass.pow(exponent).to(x.dtype)[:, None]) if exponent else x
 
     def _empty(self) -> Tensor:
         return self.kernels.empty(self.values, self.topology.num_nodes, self.width)
@@ -58,9 +80,7 @@ class Series:
         last, total = self._clenshaw(self._enter(x, exponent))
         if keep:
             self._last = last
-        if self.width != self.columns:
-            return self._leave(total, -exponent)
-        return total.mul_(self.mass.pow(-exponent).to(x.dtype)[:, None]) if exponent else total
+        return self._leave(total, -exponent)
 
     def gradients(self, x: Tensor, y: Tensor, grad: Tensor, needs: tuple[bool, ...]) -> list[Tensor | None]:
         """Of `⟨grad, y⟩` in `(weight, shift, mass, coefficients, x)`, for `y = self(x, keep=True)`.
@@ -69,11 +89,11 @@ class Series:
         recurrence is as stable backwards as forwards, so the b_k are recomputed and never stored.
         """
         kernels, for_graph, source = self.kernels, any(needs[:3]), self._enter(x, self.power - 1)
-        adjoints = self._empty(), self._empty().copy_(self._enter(grad, -self.power))
+        adjoints = self._empty(), self._own(grad, -self.power)
         if for_graph:
-            sums = self._empty().copy_(self._enter(y, self.power - 1)), self._empty().copy_(self._last)
-        slots, nodes = torch.zeros_like(self.values), torch.zeros_like(self.diagonal)
-        total, moments, mass = self._empty().zero_(), [], self.mass.to(x.dtype)
+            sums = self._own(y, self.power - 1), self._empty().copy_(self._last)
+        slots, nodes = kernels.empty(x, len(self.values)).zero_(), torch.zeros_like(self.diagonal)
+        total, moments, mass = self._empty().zero_(), [], self._inner(self.mass).to(x.dtype)
         for_nodes = needs[1] or (needs[2] and bool(self.diagonal.any()))
         for k, factor in enumerate(self.factors):
             total.addcmul_(adjoints[1], factor)
@@ -85,20 +105,21 @@ class Series:
             if for_graph:
                 kernels.add_slot_form(self.stencil, adjoints[1], sums[1], gamma, slots)
                 if for_nodes:
-                    nodes.add_(torch.einsum("ic,ic->i", adjoints[1], sums[1]), alpha=gamma)
+                    nodes.add_(kernels.row_dots(adjoints[1], sums[1]), alpha=gamma)
                 sums = self._steps(sums, np.array([[gamma, -gamma, -1]]), source, factor[None])
             adjoints = self._steps(adjoints, np.array([[gamma, -gamma, 1 - gamma]]))
 
         g_x = self._leave(total, self.power)
         grads: list[Tensor | None] = [None] * 4 + [g_x]
         if needs[0]:
-            pairs = slots.new_zeros(self.topology.num_pairs).index_add_(0, self.stencil.edges, slots)
+            pairs = kernels.sum_at_ends(self.stencil.edges[None], slots, self.topology.num_pairs)
             grads[0] = pairs.double().mul_(2 / self.bound)
         if needs[1]:
-            grads[1] = nodes.double() * (2 / self.bound)
+            grads[1] = self._outer(nodes).double() * (2 / self.bound)
         if needs[2]:
-            inner = (nodes * self.diagonal).index_add_(0, self.stencil.rows, slots.mul_(self.values))
-            outer = torch.einsum("ic,ic->i", grad, y) - torch.einsum("ic,ic->i", g_x, x) if self.power != 1 else 0
+            inner = torch.segment_reduce(slots.mul_(self.values), "sum", offsets=self.stencil.starts, unsafe=True)
+            inner = self._outer(inner.addcmul_(nodes, self.diagonal))
+            outer = kernels.row_dots(grad, y) - kernels.row_dots(g_x, x) if self.power != 1 else 0
             grads[2] = (1 - self.power) * outer / self.mass - inner
         if needs[3]:
             grads[3] = torch.stack(moments)[:, : self.columns]

@@ -17,9 +17,10 @@ class HostFactor:
     def __init__(
         self, stencil: Stencil, weight: Tensor, excess: Tensor, groups: Tensor, copies: int, dtype: torch.dtype
     ) -> None:
-        self.factor = factor = cpu.factorize(stencil, weight.cpu(), excess.cpu(), copies, dtype)
+        found = cpu.sample_elimination(stencil, weight.cpu(), excess.cpu(), copies, dtype)
+        self.factor = factor = cpu.assemble(stencil.num_nodes, found, dtype)
         # A last pivot that holds most of its component's excess only sets the constant, and would amplify rounding.
-        last = np.flatnonzero(np.diff(factor.upper[0]) == 0)
+        last = np.flatnonzero(np.diff(factor.upper[0][:-1]) == 0)
         ground = groups.bincount(excess)[groups].numpy(force=True)[factor.order[last]]
         factor.inverse_pivots[last[ground * factor.inverse_pivots[last] < 10]] = 0
         self._ones = np.ones_like(self.factor.inverse_pivots)
@@ -41,7 +42,7 @@ class CoarseLevel:
     """`labels` names each node's aggregate, of `count`."""
 
     def __init__(self, network: Network, size: int, unit: float, dtype: torch.dtype) -> None:
-        self.network, weight, forest = network, network.weight.cpu(), network.strong_forest
+        self.network, weight, forest = network, network.host, network.strong_forest
         labels, self.count = cpu.aggregates(network.topology.stencil, weight, network.floor, forest.order, size)
         ends, crossing = cpu.contract(network.topology.ends.cpu(), weight, labels)
         topology = Topology(ends, self.count, None, False)

@@ -1,11 +1,13 @@
 """The smallest pairs of `(L + diag(shift)) v = λ M v` for each member of a batch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._graph import Topology
+from .._graph import Members, Topology
 from .eigen_dense import DenseEigen
 from .eigen_sparse import SparseEigen
 from .null_space import NullSpace
@@ -70,11 +72,11 @@ class Spectrum:
         self.null_moves = self.null.exists and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
         wanted = wanted.clamp_min(1).minimum(members.sizes - nullity) if self.null_moves else wanted
         self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
-        for member in (~small & (wanted > 0)).nonzero()[:, 0].tolist():
-            nodes, operator = self._operator(member, weight, shift, mass)
+        large = (~small & (wanted > 0)).nonzero()[:, 0].tolist()
+        for member, (nodes, operator) in zip(large, self._operators(large, weight, shift, mass), strict=True):
             lead, count = int(shown[member]), int(wanted[member])
             start = None if init is None or lead == k else init[nodes, lead : lead + count]
-            solver = SparseEigen(operator, count, problem.tol, problem.ties, start)
+            solver = SparseEigen(operator.in_precision(problem.dtype), count, problem.tol, problem.ties, start)
             self.sparse.append((nodes, lead, solver))
             if lead < k:
                 own = slice(lead, lead + count)
@@ -114,17 +116,26 @@ class Spectrum:
             (self.null.labels[tails] != self.null.labels[heads]).any()
         )
 
-    def _operator(self, member: int, weight: Tensor, shift: Tensor, mass: Tensor) -> tuple[Tensor | slice, Operator]:
-        topology, labels = self.problem.topology, self.null.labels
-        nodes: Tensor | slice = slice(None)
-        members = topology.members
-        if members.count > 1 or 2 * weight.count_nonzero() < len(weight):
-            kept = (members.of_node[topology.ends[0]] == member) & (weight > 0)
-            nodes, weight = (members.of_node == member).nonzero()[:, 0], weight[kept]
-            topology = Topology(members.rank[topology.ends[:, kept]], len(nodes), None, False)
-            labels = labels[nodes].unique(return_inverse=True)[1]
-        operator = Operator(topology, weight, shift[nodes], mass[nodes], labels if self.null.exists else None)
-        return nodes, operator.in_precision(self.problem.dtype)
+    def _operators(
+        self, chosen: list[int], weight: Tensor, shift: Tensor, mass: Tensor
+    ) -> Iterator[tuple[Any, Operator]]:
+        """The nodes and the operator of each chosen member."""
+        topology, members, labels = (
+            self.problem.topology,
+            self.null.members,
+            self.null.labels if self.null.exists else None,
+        )
+        if not chosen:
+            return
+        if members.count == 1 and 2 * weight.count_nonzero() >= len(weight):
+            yield slice(None), Operator(topology, weight, shift, mass, labels)
+            return
+        owners = members.of_node[topology.ends[0]].where(weight > 0, members.count)
+        nodes_of, pairs_of = members.groups(), Members(owners, members.count + 1).groups()
+        for nodes, pairs in ((nodes_of[member], pairs_of[member]) for member in chosen):
+            own = Topology(members.rank[topology.ends[:, pairs]], len(nodes), None, False)
+            named = None if labels is None else labels[nodes].unique(return_inverse=True)[1]
+            yield nodes, Operator(own, weight[pairs], shift[nodes], mass[nodes], named)
 
     def resolve(self, load: Tensor) -> Tensor:
         """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""

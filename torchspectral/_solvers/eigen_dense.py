@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._graph import Topology
 from .null_space import NullSpace
-from .operator import degrees
+from .operator import row_bounds
 from .ties import clusters, inverse_gaps
 
 
@@ -42,8 +42,8 @@ class DenseEigen:
         row = (sizes.cumsum(0) - sizes)[slot] + batch.rank
         self.nodes = torch.empty_like(inside).index_put_((row[inside],), inside)
 
-        scale, degree = mass.rsqrt(), degrees(topology, weight)
-        bound = batch.max(((2 * degree + shift) / mass)[:, None])[:, 0]
+        scale, degree = mass.rsqrt(), topology.degrees(weight)
+        bound = batch.max(row_bounds(degree, shift, mass)[:, None])[:, 0]
         bound = bound.where(bound > 0, 1.0)
         row_start = (sizes.square().cumsum(0) - sizes.square())[slot] + batch.rank * sizes[slot]
         flat = weight.new_zeros(sum(count * size * size for count, size in self.shapes))

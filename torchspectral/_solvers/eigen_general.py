@@ -1,12 +1,15 @@
 """The smallest pairs of any symmetric matrix or operator, by LAPACK or ARPACK on the host."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .._kernels.waiting import interruptibly
 from .errors import ConvergenceError
+from .gmres import sparse_lu
 from .ties import clusters, inverse_gaps, tie_width
 
 DENSE_ROWS = 300
@@ -29,7 +32,9 @@ class GeneralSpectrum:
         self.matrix, self.k, self.tol, self.sigma, n = matrix, k, tol, sigma, matrix.shape[0]
         self.inverse: Any = None
         found = self._iterated(thorough) if n > max(DENSE_ROWS, 5 * k) else None
-        values, basis = found or np.linalg.eigh(matrix if isinstance(matrix, np.ndarray) else matrix @ np.eye(n))
+        values, basis = found or interruptibly(
+            partial(np.linalg.eigh, matrix if isinstance(matrix, np.ndarray) else matrix @ np.eye(n)), n > 1000
+        )
         self.scale = self.scale if found else float(abs(values).max())
         peaks = (abs(basis) >= (1 - 1e-7) * abs(basis).max(0)).argmax(0)
         self.all_values, self.basis = torch.from_numpy(values), basis * np.sign(basis[peaks, np.arange(len(values))])
@@ -45,11 +50,10 @@ class GeneralSpectrum:
 
     def _factored(self, sigma: float) -> Any:
         import scipy.sparse as sp
-        from scipy.sparse.linalg import splu
 
         # A little further out, so that sigma may be an eigenvalue, such as a Laplacian's 0.
         shifted = (self.matrix - (sigma - 1e-13 * self.scale) * sp.eye_array(self.matrix.shape[0])).tocsc()
-        factor = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        factor = sparse_lu(shifted, diag_pivot_thresh=0)
         if (passed := int((factor.U.diagonal() <= 0).sum())) or (factor.perm_r != factor.perm_c).any():
             raise ValueError(
                 f"sigma must lie beyond the wanted end of the spectrum, but {passed or 'some'} eigenvalues are past it"

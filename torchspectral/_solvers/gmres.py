@@ -1,5 +1,6 @@
 """Solves with a shifted Laplacian that need not be symmetric."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,13 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
+from .._kernels.waiting import interruptibly
 from .errors import ConvergenceError
-from .operator import degrees, laplacian_product
+from .operator import laplacian_product
 
-_RESTART, _COLUMNS, _TOL = 30, 8, 1e-13
+_RESTART, _COLUMNS = 30, 8
+_STRIDE = 10
+"""Steps between two looks at the error, each of which makes a device wait for the host."""
 
 
 def host_matrix(topology: Topology, weight: Tensor, shift: Tensor) -> Any:
@@ -20,19 +24,28 @@ def host_matrix(topology: Topology, weight: Tensor, shift: Tensor) -> Any:
     import scipy.sparse as sp
 
     arcs = sp.csc_array((weight.numpy(force=True), topology.ends.numpy(force=True)), (topology.num_nodes,) * 2)
-    diagonal = sp.diags_array((degrees(topology, weight) + shift).numpy(force=True))
+    diagonal = sp.diags_array((topology.degrees(weight) + shift).numpy(force=True))
     return (diagonal - (arcs if topology.directed else arcs + arcs.T)).tocsc()
+
+
+def sparse_lu(matrix: Any, **options: Any) -> Any:
+    from scipy.sparse.linalg import splu
+
+    return interruptibly(
+        lambda: splu(matrix, "MMD_AT_PLUS_A", options={"SymmetricMode": True}, **options), matrix.shape[0] > 1000
+    )
 
 
 @dataclass
 class GeneralSystem:
     topology: Topology
+    tol: float
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
         """`(L + diag(shift))⁻¹ right`, or with `Lᵀ`, in float64: by GMRES, and where that stalls by LU on the host."""
         topology = self.topology
         product = laplacian_product(topology, weight, transposed, torch.float64)
-        diagonal = (degrees(topology, weight) + shift)[:, None]
+        diagonal = (topology.degrees(weight) + shift)[:, None]
         inverse = 1 / diagonal.where(diagonal > 0, 1.0)
 
         # Scaled so that the matrix is the identity minus a walk, however widely the weights are spread.
@@ -43,43 +56,46 @@ class GeneralSystem:
 
         parts = []
         for part in (right if transposed else right * inverse).split(_COLUMNS, 1):
-            if (solution := _gmres(scaled, part)) is None:
+            if (solution := _gmres(scaled, part, self.tol)) is None:
                 return _direct(host_matrix(topology, weight, shift), right, transposed)
             parts.append(solution * inverse if transposed else solution)
         return torch.cat(parts, 1)
 
 
-def _gmres(matrix: Callable[[Tensor], Tensor], right: Tensor) -> Tensor | None:
-    """All columns share one Krylov polynomial, so they count as one long vector."""
+def _gmres(matrix: Callable[[Tensor], Tensor], right: Tensor, tol: float) -> Tensor | None:
+    """Plain steps of the walk while they gain quickly, and then cycles of GMRES. None at a stall."""
     sizes = right.norm(dim=0).clamp_min(1e-150)
-    right, x, previous = right / sizes, torch.zeros_like(right), np.inf
-    basis = right.new_empty(_RESTART + 1, right.numel())
-    while True:
-        residual = right - matrix(x)
-        norm, goal = float(residual.norm()), _TOL + 1e-15 * float(x.norm())
-        if norm <= goal:
-            return x * sizes
-        if not norm < 0.7 * previous:
+    right, previous, is_quick = right / sizes, math.inf, True
+    x, residual = torch.zeros_like(right), right
+    while (norm := float(residual.norm())) > (goal := tol + 1e-15 * float(x.norm())):
+        if not is_quick and not norm < 0.7 * previous:
             return None
-        previous, basis[0] = norm, residual.flatten() / norm
-        hessenberg, target = np.zeros((_RESTART + 1, _RESTART)), np.eye(1, _RESTART + 1)[0] * norm
-        for size in range(1, _RESTART + 1):
-            image = matrix(basis[size - 1].view(right.shape)).flatten()
-            along = basis[:size] @ image
-            length = float(image.addmv_(basis[:size].T, along, alpha=-1).norm())
-            hessenberg[: size + 1, size - 1] = *along.tolist(), length
-            step = np.linalg.lstsq(hessenberg[:, :size], target)[0]
-            if length < 1e-12 or np.linalg.norm(hessenberg[:, :size] @ step - target) < max(goal / 2, 1e-10 * norm):
+        is_quick, previous = is_quick and norm < 0.3 * previous, norm
+        for _ in range(_STRIDE if is_quick else 1):
+            x += residual if is_quick else norm * _cycle(matrix, residual / norm, max(goal / 2 / norm, 1e-10))
+            residual = torch.sub(right, image := matrix(x), out=image)
+    return x * sizes if math.isfinite(norm) else None
+
+
+def _cycle(matrix: Callable[[Tensor], Tensor], right: Tensor, goal: float) -> Tensor:
+    """For a load of length 1. All columns share one Krylov polynomial, so they count as one long vector."""
+    basis, hessenberg = right.new_empty(_RESTART + 1, right.numel()), right.new_zeros(_RESTART + 1, _RESTART)
+    basis[0], target = right.flatten(), np.eye(1, _RESTART + 1)[0]
+    for size in range(1, _RESTART + 1):
+        image = matrix(basis[size - 1].view(right.shape)).flatten()
+        hessenberg[:size, size - 1] = along = basis[:size] @ image
+        hessenberg[size, size - 1] = length = image.addmv_(basis[:size].T, along, alpha=-1).norm()
+        torch.mul(image, torch.where(length > 1e-12, 1 / length, 0), out=basis[size])
+        if size % _STRIDE == 0:
+            step = np.linalg.lstsq(known := hessenberg[:, :size].numpy(force=True), target)[0]
+            if np.linalg.norm(known @ step - target) < goal:
                 break
-            basis[size] = image / length
-        x += (torch.from_numpy(step).to(x) @ basis[:size]).view(x.shape)
+    return (torch.from_numpy(step).to(right) @ basis[:size]).view(right.shape)
 
 
 def _direct(matrix: Any, right: Tensor, transposed: bool) -> Tensor:
-    from scipy.sparse.linalg import splu
-
     try:
-        factor = splu(matrix, "MMD_AT_PLUS_A", options={"SymmetricMode": True})
+        factor = sparse_lu(matrix)
     except RuntimeError as error:
         raise ConvergenceError(f"the system has no unique solution: {error}") from None
     return torch.from_numpy(factor.solve(right.numpy(force=True), "T" if transposed else "N")).to(right.device)

@@ -1,7 +1,7 @@
 """The large components of a network, as the matrix and preconditioner that conjugate gradients work with."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from .network import Network
 from .operator import PRODUCT
 
 Method = Literal["diagonal", "coarse", "factor"]
+Scalars = Any
+"""One float64 number for each column, in the back end's `scalars` library."""
 TINY = 1e-300
 _MAX_COPIES, _FACTORED_STEPS, _FLOAT32_DEPTH = 8, 120, 3000
 _STEPS_PER_DIGIT = 25
@@ -26,8 +28,8 @@ def choose_method(network: Network, digits: float, effort: float) -> tuple[Metho
     topology, depth = network.topology, network.strong_forest.depth
     pull = float(network.shift.sum() / network.weight.sum()) if network.is_grounded else 0.0
     plain = digits * min(0.6 * depth + 1, 2 * math.sqrt(1 + 1 / (pull + TINY)))
-    patience = 1 if network.weight.is_cpu else _DEVICE_PATIENCE
-    if network.weight.is_cpu and topology.num_pairs < 300 * plain < 50_000:  # Each step has a fixed cost too.
+    patience = 1 if topology.kernels is cpu else _DEVICE_PATIENCE
+    if patience == 1 and topology.num_pairs < 300 * plain < 50_000:  # Each step has a fixed cost too.
         return "factor", 3 * digits
     if plain < patience * (11 * digits + 30 / effort):
         return "diagonal", plain
@@ -35,6 +37,22 @@ def choose_method(network: Network, digits: float, effort: float) -> tuple[Metho
     if topology.num_pairs < 1.3 * topology.num_nodes or topology.num_nodes * 6 < 50_000 * effort**0.5:
         return "factor", 3 * digits
     return "coarse", 8 * digits
+
+
+class Plan(NamedTuple):
+    method: Method
+    steps: float
+    digits: float
+    effort: float
+    is_stiff: bool
+
+
+def plan(network: Network, tol: float, columns: int) -> Plan:
+    least, most = map(float, network.shift.aminmax())
+    is_stiff = bool(network.is_stiff) or most > 1000 * (network.heaviest + least)
+    digits, effort = max(-math.log10(tol), 2), max(1, columns / 5)
+    method, steps = choose_method(network, digits, effort)
+    return Plan("factor" if is_stiff else method, steps, digits, effort, is_stiff)
 
 
 class _Arrays(NamedTuple):
@@ -48,8 +66,8 @@ class _Arrays(NamedTuple):
 class Descent(NamedTuple):
     """For a residual r and the preconditioned z: `rᵀr`, `rᵀz`, and the part of z that is constant on aggregates."""
 
-    squared: np.ndarray
-    energy: np.ndarray
+    squared: Scalars
+    energy: Scalars
     coarse: Tensor
 
 
@@ -62,19 +80,16 @@ class IteratedMatrix:
         steps: after how many steps to `try_harder`.
     """
 
-    def __init__(self, network: Network, tol: float, columns: int) -> None:
+    def __init__(self, network: Network, plan: Plan) -> None:
         self.network, self.kernels, topology = network, network.topology.kernels, network.topology
-        self.least_shift, most_shift = map(float, network.shift.aminmax())
+        method, expected, self._digits, self._effort, self.is_stiff = plan
+        self.least_shift = float(network.shift.min())
         self.unit = network.heaviest + self.least_shift
-        self.is_stiff = network.is_stiff or most_shift > 1000 * self.unit
         self.dtype = torch.float64 if self.is_stiff or network.strong_forest.depth > _FLOAT32_DEPTH else torch.float32
-        self._digits, self._effort = max(-math.log10(tol), 2), max(1, columns / 5)
-        method, expected = choose_method(network, self._digits, self._effort)
-        method = "factor" if self.is_stiff else method
-        self._stencil, self._order, self._forest_rows = topology.stencil, None, network.strong_forest.order
-        if network.weight.is_cpu and (method == "factor" or expected * self._effort > 55):
-            self._order, _, self._stencil = topology.ordering
-            self._forest_rows = self.leave(torch.arange(len(self._order))).numpy()[self._forest_rows]
+        self._stencil, self._ordering, self._forest_rows = topology.stencil, None, network.strong_forest.order
+        if self.kernels is cpu and (method == "factor" or expected * self._effort > 55):
+            self._ordering, self._stencil = topology.ordering, topology.ordering.stencil
+            self._forest_rows = self._ordering.position.numpy()[self._forest_rows]
         self.groups = Members(self.enter(network.components.of_node), network.components.count)
         self.is_large = torch.from_numpy(~network.is_small).to(network.weight.device)
         shift, share = self.enter(network.shift) / self.unit, self.enter(network.share)
@@ -90,7 +105,7 @@ class IteratedMatrix:
 
     def _use(self, method: Method) -> None:
         network, self.method, self.labels, self._count = self.network, method, self._stencil.starts[:0], 0
-        self.steps = math.ceil(_STEPS_PER_DIGIT * self._digits * (1 if network.weight.is_cpu else _DEVICE_PATIENCE))
+        self.steps = math.ceil(_STEPS_PER_DIGIT * self._digits * (1 if self.kernels is cpu else _DEVICE_PATIENCE))
         if method == "factor":
             self._copies, self.steps = 2 * self._copies or 1 + (self._effort * self._digits > 10), _FACTORED_STEPS
             excess = self._arrays[torch.float64].shift
@@ -113,11 +128,10 @@ class IteratedMatrix:
         return True
 
     def enter(self, x: Tensor) -> Tensor:
-        return x if self._order is None else x.index_select(0, self._order)
+        return x if self._ordering is None else self._ordering.enter(x, self.kernels.empty(x, *x.shape))
 
-    def leave(self, x: Tensor, out: Tensor | None = None) -> Tensor:
-        out = torch.empty_like(x) if out is None else out
-        return out.copy_(x) if self._order is None else out.index_copy_(0, self._order, x)
+    def leave(self, x: Tensor, out: Tensor) -> Tensor:
+        return out.copy_(x) if self._ordering is None else out.index_copy_(0, self._ordering.order, x)
 
     def empty(self, width: int, dtype: torch.dtype) -> Tensor:
         ones = self._arrays[dtype].ones
@@ -126,15 +140,15 @@ class IteratedMatrix:
     def product(self, x: Tensor, out: Tensor, scalars: np.ndarray = PRODUCT) -> Tensor:
         return self.kernels.recur(self._stencil, *self._arrays[x.dtype][:2], out, x, scalars)[1]
 
-    def dots(self, y: Tensor, x: Tensor) -> np.ndarray:
-        return self.kernels.column_dots(self._arrays[x.dtype].ones, y, x).numpy(force=True)
+    def dots(self, y: Tensor, x: Tensor) -> Scalars:
+        return self.kernels.scalars.asarray(self.kernels.column_dots(self._arrays[x.dtype].ones, y, x))
 
     def balance(self, currents: Tensor) -> Tensor:
         """Remove, in place, the net current that rounding has left in each component."""
         totals = self.groups.spread(self.groups.sum(currents))
         return currents.addcmul_(self._arrays[currents.dtype].share[:, None], totals, value=-1)
 
-    def descend(self, residual: Tensor, image: Tensor, step: np.ndarray) -> Descent:
+    def descend(self, residual: Tensor, image: Tensor, step: Scalars) -> Descent:
         """Take `step image` off the residual, and leave the preconditioned one, but for its coarse part, in `image`."""
         arrays = self._arrays[residual.dtype]
         squared, energy, coarse = self.kernels.descend(
@@ -144,7 +158,7 @@ class IteratedMatrix:
             energy = self.dots(residual, self._factor.solve(residual, image))
         elif self.method == "coarse":
             load, coarse = coarse, self._coarse.solve(coarse)
-            energy = energy + (load * coarse).sum(0).numpy(force=True)
+            energy = energy + self.kernels.scalars.asarray((load * coarse).sum(0))
         if self.network.is_grounded:
             self.kernels.center(self.groups.of_node, self.groups.count, arrays.share, image)
         return Descent(squared, energy, coarse)

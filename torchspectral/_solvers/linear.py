@@ -1,6 +1,6 @@
 """`(L + diag(shift))⁺ b`: small components by exact elimination, large ones by conjugate gradients."""
 
-from functools import partial
+import math
 
 import numpy as np
 import torch
@@ -8,52 +8,72 @@ from torch import Tensor
 
 from .._graph import Members, Topology
 from .._kernels import cpu
+from . import iterated
 from .cg import conjugate_gradients
 from .coarse import solve_on_host
 from .errors import ConvergenceError
 from .iterated import IteratedMatrix
 from .network import Network
-from .operator import degrees
 
 DENSE_NODES = 400
-MAX_ELIMINATED_NODES = 11_585
+_EXACT_WORK = 200, 5000
+"""Multiply-adds for each node up to which an exact factor beats a sampled one: usually, and with weak edges."""
+_MAX_FACTOR_ENTRIES = 2**27
 _MAX_CANCELLATION = 1e24
 
 
 class LaplacianSolver:
-    """Holds the factors of one matrix for any number of loads. Components of up to `small` nodes are eliminated.
+    """Holds the factors of one matrix for any number of loads.
 
     On each component the solution is a constant plus a part whose mean, weighted by the shift, is 0. The constant
     has a closed form, and without a shift it is 0, so the solvers never meet the null space or a tiny shift.
     """
 
-    def __init__(
-        self, topology: Topology, weight: Tensor, shift: Tensor, tol: float, small: int, by_degree: bool
-    ) -> None:
-        self.network = network = Network(topology, weight, shift, small, by_degree)
-        self.tol = max(tol / max(network.large_count, 1) ** 0.5, 1e-15)
+    def __init__(self, network: Network, tol: float, columns: int, exact: bool) -> None:
+        self.network, self.tol = network, max(tol / max(network.large_count, 1) ** 0.5, 1e-15)
         self.matrix: IteratedMatrix | None = None
-        self.factor = None
+        self.factor: cpu.Factor | None = None
+        if network.large_count:
+            plan = iterated.plan(network, self.tol, columns)
+            is_worth = exact or plan.method == "factor"
+            if is_worth and self._eliminate_all(math.inf if exact else _EXACT_WORK[plan.is_stiff]):
+                return
+            self.matrix = IteratedMatrix(network, plan)
         if network.large_count < network.components.count:
             sizes = np.diff(network.forest.bounds)
-            nodes = network.forest.order[network.is_small.repeat(sizes)]
-            bounds = np.concatenate([[0], sizes[network.is_small].cumsum()])
-            self.factor = cpu.factorize_exactly(topology.stencil, weight.cpu(), shift.cpu(), nodes, bounds)
+            nodes, bounds = network.forest.order[network.is_small.repeat(sizes)], sizes[network.is_small].cumsum()
+            self._eliminate(cpu.minimum_degree(network.topology.stencil, network.host, nodes, np.append(0, bounds)))
+
+    def _eliminate(self, order: np.ndarray) -> None:
+        network = self.network
+        found = cpu.eliminate(network.topology.stencil, network.host, network.shift.cpu(), order)
+        self.factor = cpu.assemble(network.topology.num_nodes, found, torch.float64)
+
+    def _eliminate_all(self, work: float) -> bool:
+        network = self.network
+        shape = network.components.count, network.forest.depth
+        if (order := cpu.affordable_order(network.topology.stencil, network.host, *shape, work)) is not None:
+            self._eliminate(order)
+            self.matrix = None
+        return order is not None
+
+    def _iterated(self, load: Tensor) -> Tensor:
+        try:
+            return load if self.matrix is None else conjugate_gradients(self.matrix, load, self.tol)
+        except ConvergenceError:
+            if not self._eliminate_all((_MAX_FACTOR_ENTRIES / len(load)) ** 2 / 2):
+                raise
+        return load
 
     def solve(self, right: Tensor) -> Tensor:
         """For `(n, columns)` in float64."""
         network, components, (n, columns) = self.network, self.network.components, right.shape
         kernels = network.topology.kernels
-        if not right.numel():
-            return torch.zeros_like(right)
         totals = components.sum(right)
         load = kernels.empty(right, n, kernels.padded_width(columns))
         load[:, columns:] = 0
         torch.addcmul(right, network.share[:, None], components.spread(totals), value=-1, out=load[:, :columns])
-        solution = load
-        if network.large_count:
-            self.matrix = self.matrix or IteratedMatrix(network, self.tol, columns)
-            solution = conjugate_gradients(self.matrix, load, self.tol)
+        solution = self._iterated(load)
         if self.factor is not None:
             solve_on_host(self.factor, np.ones(n), load, solution)
         kernels.center(components.of_node, components.count, network.share, solution)
@@ -77,26 +97,24 @@ class SymmetricSystem:
         self._solvers: dict[tuple[int, int], LaplacianSolver] = {}
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
+        if not right.numel():
+            return torch.zeros_like(right)
         key = weight.data_ptr(), shift.data_ptr()  # The solver holds both, so no other tensor gets these addresses.
-        build = partial(
-            LaplacianSolver, self.topology, weight.detach(), shift.detach(), self.tol, by_degree=self.by_degree
-        )
         if key not in self._solvers:
-            self._solvers[key] = build(MAX_ELIMINATED_NODES if self.exact else DENSE_NODES)
-        try:
-            return self._solvers[key].solve(right)
-        except ConvergenceError:
-            if self._solvers[key].network.components.largest > MAX_ELIMINATED_NODES:
-                raise
-        self._solvers[key] = build(MAX_ELIMINATED_NODES)
+            network = Network(self.topology, weight.detach(), shift.detach(), DENSE_NODES, self.by_degree)
+            self._solvers[key] = LaplacianSolver(network, self.tol, right.shape[1], self.exact)
         return self._solvers[key].solve(right)
 
 
 def refuse_loose_clusters(topology: Topology, weight: Tensor) -> Tensor:
     """Currents inside a cluster cancel only up to rounding, and what is left leaks through the edges that attach it."""
     if len(weight) and weight.where(weight > 0, torch.inf).min() * _MAX_CANCELLATION < weight.max():
-        factor = cpu.factorize(topology.stencil, weight.cpu(), torch.zeros(topology.num_nodes), 1, torch.float64)
-        ratios = degrees(topology, weight).numpy(force=True)[factor.order] * factor.inverse_pivots
+        factor = cpu.sample_elimination(
+            topology.stencil, weight.cpu(), torch.zeros(topology.num_nodes), 1, torch.float64
+        )
+        ratios = topology.degrees(weight).numpy(force=True)[factor.order] / np.where(
+            factor.pivots, factor.pivots, np.inf
+        )
         if ratios.max() > _MAX_CANCELLATION:
             raise ValueError(
                 f"the nodes around node {factor.order[ratios.argmax()]} hang on edges {ratios.max():.0e} times "
@@ -112,7 +130,8 @@ def resistance_table(
     """`size` numbers: the resistance of i and j in one group at `row_starts[i] + rank[j]`, and 0 elsewhere."""
     bounds = np.append(groups.starts.numpy(force=True), topology.num_nodes)
     excess = torch.zeros(topology.num_nodes, dtype=torch.float64, device="cpu")
-    factor = cpu.factorize_exactly(topology.stencil, weight.cpu(), excess, groups.order.numpy(force=True), bounds)
+    order = cpu.minimum_degree(topology.stencil, weight.cpu(), groups.order.numpy(force=True), bounds)
+    factor = cpu.eliminate(topology.stencil, weight.cpu(), excess, order)
     table = torch.from_numpy(np.zeros(size, np.float64 if dtype == torch.float64 else np.float32))
     cpu.write_resistances(factor, bounds, table, row_starts.cpu(), groups.rank.cpu())
     return table.to(weight.device, dtype)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .errors import ConvergenceError
-from .operator import Operator
+from .operator import Operator, whole_vectors
 from .preconditioners import Chebyshev, Cholesky
 from .tactics import Tactics
 
@@ -125,7 +125,7 @@ def _window(unfinished: np.ndarray, depth: int, width: int, gain: float) -> slic
     """The columns to improve, in whole vectors of 8. Spare ones join in unless little is left to do."""
     first, stop = (int(unfinished[0]), int(unfinished[-1]) + 1) if len(unfinished) else (0, width)
     stop = stop if gain < 4 else max(stop, depth)
-    size = -(-(stop - first) // 8) * 8
+    size = whole_vectors(stop - first)
     return slice(min(first, width - size), min(first + size, width))
 
 
@@ -142,15 +142,20 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         norms = np.sqrt(operator.dots(search.residual, search.residual).numpy(force=True))
         top, cut = max(float(values[wanted - 1]), 0.0), float(values[depth - 1])
         cut += 0.1 * (search.beyond - cut) * (depth == width)
-        exact = operator.dtype == torch.float64
+        exact, solved = operator.dtype == torch.float64, None
         if (
             not exact
             and tol * top < operator.eps / 2
             and (top < operator.eps or norms[:wanted].max() < 4 * operator.eps)
         ):
-            tactics.promote()
-            search, best = _Search(tactics.operator, search.x.double()), math.inf
-            continue
+            if tol * math.sqrt(top) < 2 * operator.eps or waited > 2 or not tactics.copies:
+                tactics.promote()
+                search, best, waited = _Search(tactics.operator, search.x.double()), math.inf, 0
+                continue
+            # The rounding of x now hides smooth errors in the residual, but not in its energy, which a factor shows.
+            solved = operator.remove_null(tactics.factored(float(values[0]), cut)(search.residual))
+            energies = operator.dots(search.residual, solved).abs_().numpy(force=True)
+            norms = np.maximum(np.sqrt(top * energies), norms * (tol * top / operator.eps))
         # Where exactly rounding stops progress depends on the graph, so the floor rises while there is none.
         target = max(tol * top, 2 * operator.eps * 2 ** max(waited - 2, 0) if exact else 0.0)
         errors = np.minimum(norms, norms**2 / np.maximum(cut - values, 1e-300))
@@ -186,8 +191,8 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         depth = max(depth, active.stop)
         precondition = tactics.choose(float(values[0]), top, cut, 2 * gain)
         residual, shifts = operator.columns(search.residual, active), search.values[active]
-        correction = precondition(residual, shifts)
-        if isinstance(precondition, Cholesky):
+        correction = precondition(residual, shifts) if solved is None else operator.columns(solved, active)
+        if isinstance(precondition, Cholesky) and not precondition.is_exact:
             # Most of what a sampled factor gets wrong is rough, and a few products remove that.
             correction -= tactics.smoother(cut)(operator.apply(correction, shifts).sub_(residual), shifts)
         strong = isinstance(precondition, Chebyshev) and precondition.gain(top) > min(_FILTER_GAIN, gain)

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from .._graph import Members, Topology
 from .._kernels import cpu
-from .operator import degrees
 
 _WEAK = 1e-3
 """An edge below this share of the heaviest is weak. What hangs on weak edges alone barely shows in any norm."""
@@ -25,7 +24,7 @@ class Network:
 
     def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, small: int, by_degree: bool) -> None:
         self.topology, self.weight, self.shift = topology, weight, shift
-        host = weight.cpu()
+        self.host = host = weight.cpu()
         lightest, self.heaviest = map(float, host.aminmax()) if len(host) else (0.0, 0.0)
         self.forest = self.strong_forest = cpu.spanning_forest(topology.stencil, host, 0.0)
         sizes, labels = np.diff(self.forest.bounds), np.zeros(topology.num_nodes, np.int64)
@@ -42,5 +41,5 @@ class Network:
         self.ground = self.components.sum(shift)
         self.is_grounded = bool(self.ground.any())
         ground = self.components.spread(self.ground)
-        mass = degrees(topology, weight).clamp_min(1e-300) if by_degree else torch.ones_like(shift)
+        mass = topology.degrees(weight).clamp_min(1e-300) if by_degree else torch.ones_like(shift)
         self.share = torch.where(ground > 0, shift / ground, mass / self.components.spread(self.components.sum(mass)))

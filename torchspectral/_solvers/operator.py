@@ -12,11 +12,14 @@ from .._graph import Topology
 PRODUCT = np.array([[1.0, 0.0, 0.0]])
 
 
-def degrees(topology: Topology, weight: Tensor) -> Tensor:
-    """The sum of pair weights at each node; for arcs, of those that leave it. Differentiable."""
-    tails, heads = topology.long_ends
-    leaving = weight.new_zeros(topology.num_nodes).scatter_add(0, tails, weight)
-    return leaving if topology.directed else leaving.scatter_add(0, heads, weight)
+def whole_vectors(columns: int) -> int:
+    """Rounded up to the 8 lanes of a SIMD vector."""
+    return -(-columns // 8) * 8
+
+
+def row_bounds(degree: Tensor, shift: Tensor, mass: Tensor) -> Tensor:
+    """Per node; the largest in a graph bounds the eigenvalues of `M⁻¹ (L + diag(shift))`."""
+    return (2 * degree + shift) / mass
 
 
 def laplacian_product(
@@ -27,7 +30,7 @@ def laplacian_product(
     diagonal = weight.new_zeros(n, dtype=dtype)
     if transposed and topology.directed:
         stencil = topology.incoming
-        diagonal = degrees(topology, weight).scatter_add_(0, topology.long_ends[1], -weight).to(dtype)
+        diagonal = topology.degrees(weight).scatter_add_(0, topology.long_ends[1], -weight).to(dtype)
     values = kernels.fill_slots(stencil, weight, weight.new_ones(n), dtype)
 
     def product(x: Tensor) -> Tensor:
@@ -49,14 +52,15 @@ class Operator:
 
     def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None) -> None:
         self.topology, self.kernels, self.size = topology, topology.kernels, topology.num_nodes
-        self.order, _, self.stencil = topology.ordering
-        self.mass_unit, degree = float(mass.mean()), degrees(topology, weight)
-        self.unit = float(((2 * degree + shift) / mass).max()) or 1.0
+        self.ordering, self.stencil = topology.ordering, topology.ordering.stencil
+        self.enter, self.leave = self.ordering.enter, self.ordering.leave
+        self.mass_unit, degree = float(mass.mean()), topology.degrees(weight)
+        self.unit = float(row_bounds(degree, shift, mass).max()) or 1.0
         self.weight = weight / (self.unit * self.mass_unit)
-        self.exact_mass = mass.index_select(0, self.order) / self.mass_unit
-        self.exact_diagonal = (shift / (mass * self.unit)).index_select(0, self.order)
-        self.stiffness = (degree / (mass * self.unit)).index_select(0, self.order) + self.exact_diagonal
-        self.labels = None if labels is None else labels.index_select(0, self.order)
+        self.exact_mass = self.enter(mass) / self.mass_unit
+        self.exact_diagonal = self.enter(shift / (mass * self.unit))
+        self.stiffness = self.enter(degree / (mass * self.unit)) + self.exact_diagonal
+        self.nullity, self.labels = 0, None if labels is None else self.enter(labels)
         if self.labels is not None:
             volume = self.labels.bincount(self.exact_mass)
             self.nullity, self.exact_share = (
@@ -82,12 +86,6 @@ class Operator:
 
     def empty(self, width: int) -> Tensor:
         return self.kernels.empty(self.mass, self.size, width)
-
-    def enter(self, x: Tensor) -> Tensor:
-        return x.index_select(0, self.order)
-
-    def leave(self, x: Tensor) -> Tensor:
-        return x.new_empty(x.shape).index_put_((self.order,), x)
 
     def columns(self, x: Tensor, chosen: slice) -> Tensor:
         part = x[:, chosen]
@@ -123,7 +121,7 @@ class Operator:
 
     def layer_quotient(self) -> float:
         """The Rayleigh quotient of breadth-first depth: a cheap bound that is tiny on long, thin graphs."""
-        depth = self.enter(self.topology.ordering.depth).to(self.dtype)[:, None]
+        depth = self.enter(self.ordering.depth).to(self.dtype)[:, None]
         depth = depth - (self.mass @ depth) / self.size if self.labels is None else self.remove_null(depth)
         norm = float(self.dots(depth, depth))
         return float(self.dots(depth, self.apply(depth))) / norm if norm > 0 else 1.0

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._graph import Topology
 from .errors import ConvergenceError
-from .gmres import host_matrix
+from .gmres import host_matrix, sparse_lu
 
 
 def _perron(arcs: Any) -> tuple[float, int]:
@@ -29,7 +29,7 @@ def _perron(arcs: Any) -> tuple[float, int]:
         ratios = arcs.T @ x / x
         if ratios.max() - ratios.min() <= 1e-12 * ratios.max():
             return ratios.max(), int(x.argmax())
-        x = abs(linalg.spsolve((ratios.max() * (1 + 1e-14) * sp.eye_array(n) - arcs.T).tocsc(), x))
+        x = abs(sparse_lu((ratios.max() * (1 + 1e-14) * sp.eye_array(n) - arcs.T).tocsc()).solve(x))
         x = np.maximum(x / x.max(), 1e-290)
     raise ConvergenceError(
         f"the spectral radius is only known to lie in [{ratios.min()}, {ratios.max()}]; use pagerank"

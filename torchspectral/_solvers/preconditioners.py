@@ -55,19 +55,29 @@ class Chebyshev:
 
 
 class Cholesky:
-    """An approximate inverse of `A + damping`, the same for every column.
+    """An inverse of `A + damping`, the same for every column: exact in a given `order`, or sampled with `copies`.
 
     Elimination is sequential, so the factor lives on the host whatever the operator's device.
     """
 
-    def __init__(self, operator: Operator, damping: float, copies: int) -> None:
-        self.operator, self.damping, self.copies = operator, damping, copies
-        excess = (operator.exact_diagonal + damping) * operator.exact_mass
-        self.factor = cpu.factorize(operator.stencil, operator.weight.cpu(), excess.cpu(), copies, operator.dtype)
+    def __init__(self, operator: Operator, damping: float, order: np.ndarray | None, copies: int) -> None:
+        self.damping, self.is_exact = damping, order is not None
+        matrix = (
+            operator.stencil,
+            operator.weight.cpu(),
+            ((operator.exact_diagonal + damping) * operator.exact_mass).cpu(),
+        )
+        found = (
+            cpu.sample_elimination(*matrix, copies, operator.dtype) if order is None else cpu.eliminate(*matrix, order)
+        )
+        self.factor = cpu.assemble(operator.size, found, operator.dtype)
         self.row_mass = operator.mass.numpy(force=True)[self.factor.order]
 
+    def solve(self, source: Tensor, out: Tensor | None = None) -> Tensor:
+        return cpu.solve_factored(self.factor, self.row_mass, source, out)
+
     def __call__(self, residual: Tensor, shifts: Tensor | None = None) -> Tensor:
-        return cpu.solve_factored(self.factor, self.row_mass, residual.cpu()).to(residual.device)
+        return self.solve(residual.cpu()).to(residual.device)
 
 
 Preconditioner = Chebyshev | Cholesky

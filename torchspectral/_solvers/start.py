@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .operator import Operator
+from .._kernels.cpu.krylov import BLOCK
+from .lanczos import lanczos
+from .operator import Operator, whole_vectors
 from .preconditioners import Chebyshev, growth_rate
 from .tactics import Tactics
 
@@ -16,17 +18,22 @@ _STAGE_DAMPING = 7  # The logarithm of how much each stage of smoothing damps wh
 
 def block_width(wanted: int) -> int:
     """Spare vectors speed up the last wanted ones, and deflate the backward solves."""
-    return -(-(wanted + max(5, wanted // 4)) // 8) * 8
+    return whole_vectors(wanted + max(5, wanted // 4))
 
 
 def starting_block(tactics: Tactics, wanted: int, tol: float, init: Tensor | None) -> tuple[Tensor, int]:
     """The block, and how many of its columns are more than padding."""
     operator, width = tactics.operator, block_width(wanted)
-    if init is not None:
-        return _warm_block(tactics, init, tol)
     quotient = operator.layer_quotient()
-    if tactics.start_factored(width / 2 * quotient) and tactics.factor is not None:
-        return operator.remove_null(tactics.factor(_noise(operator, width))), width
+    if (exact := tactics.exact_factor(width / 2 * quotient)) is not None:
+        if (found := lanczos(operator, exact, _noise(operator, BLOCK), wanted, width, tol)) is not None:
+            tactics.copies = 2
+            return found, width
+        tactics.factor = None
+    if init is not None and (warm := _warm_block(tactics, init, tol)):
+        return warm
+    if (factor := tactics.early_factor(width / 2 * quotient)) is not None:
+        return operator.remove_null(factor(_noise(operator, width))), width
     return _smooth(tactics, _noise(operator, width), None, quotient, 0.0), width
 
 
@@ -59,20 +66,20 @@ def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, cut: float, goal:
     return x
 
 
-def _warm_block(tactics: Tactics, init: Tensor, tol: float) -> tuple[Tensor, int]:
+def _warm_block(tactics: Tactics, init: Tensor, tol: float) -> tuple[Tensor, int] | None:
     """`init`, smoothed, and fresh guard vectors that find whatever it lacks."""
     operator, wanted = tactics.operator, init.shape[1]
-    width = max(block_width(wanted), -(-(wanted + _GUARDS) // 8) * 8)
+    width = max(block_width(wanted), whole_vectors(wanted + _GUARDS))
     if width * 5 > operator.size:
-        return starting_block(tactics, wanted, tol, None)
-    known = operator.empty(-(-wanted // 8) * 8).zero_()
+        return None
+    known = operator.empty(whole_vectors(wanted)).zero_()
     known[:, :wanted] = operator.enter(init)
     values = _quotients(operator, operator.remove_null(known.div_(known.abs().amax().clamp_min(1e-30))))
     low, top = map(float, values[:wanted].aminmax())
     if low <= 0:
-        return starting_block(tactics, wanted, tol, None)
+        return None
     # A small change of weights leaves errors that are rough, so high cuts remove most of them.
-    for reach in () if tactics.start_factored(top) else (30, 3):
+    for reach in () if tactics.early_factor(top) else (30, 3):
         residual = operator.apply(known, values)
         gain = float(operator.dots(residual, residual).max().sqrt()) / (tol * top)
         if gain > (1 if reach == 3 else 100):

@@ -2,34 +2,47 @@
 
 import math
 
+import numpy as np
 import torch
 
+from .._kernels import cpu
 from .operator import Operator
 from .preconditioners import Chebyshev, Cholesky, Preconditioner, growth_rate
 
 # Factoring and then iterating costs about this many products, on every family of graphs measured.
 # Off the CPU the factor also means trips to the host, so it is the last resort.
-_FACTOR_COST = {"cpu": 700}
-_HOST_FACTOR_COST = 50_000
+_FACTOR_COST, _HOST_FACTOR_COST = 700, 50_000
 _MAX_COPIES = 8
+_EXACT_WORK = 100, 5000  # Multiply-adds for each node: an exact factor is always quickest, and never.
 _MAX_GAIN = 300  # Beyond it, a fresh estimate of the cut is worth more than a higher degree.
 
 
 class Tactics:
-    """Chebyshev polynomials while they promise to be cheaper than a factor, and approximate Cholesky after."""
+    """An exact factor where that is cheap. Else polynomials while they promise to be cheaper than a sampled factor."""
 
     def __init__(self, operator: Operator) -> None:
         self.operator = operator
-        self.budget = _FACTOR_COST.get(operator.mass.device.type, _HOST_FACTOR_COST)
+        self.budget = _FACTOR_COST if operator.kernels is cpu else _HOST_FACTOR_COST
         self.factor: Cholesky | None = None
+        self.order: np.ndarray | None = None
         self.copies = 0
 
-    def start_factored(self, estimate: float) -> bool:
+    def exact_factor(self, estimate: float) -> Cholesky | None:
+        """If it is quicker than polynomials, whose cost follows from an estimate of the wanted eigenvalues."""
+        operator, (least, most) = self.operator, _EXACT_WORK
+        if operator.kernels is cpu:
+            polynomials = 40 * operator.topology.num_pairs / operator.size / math.sqrt(estimate + 1e-300)
+            work = min(max(polynomials - 2500, least), most)
+            shape = max(operator.nullity, 1), int(operator.ordering.depth.max())
+            self.order = cpu.affordable_order(operator.stencil, operator.weight, *shape, work)
+        self.factor = None if self.order is None else Cholesky(operator, 0.0, self.order, 0)
+        return self.factor
+
+    def early_factor(self, estimate: float) -> Cholesky | None:
         """Factor at once if an estimate of the wanted eigenvalues already rules out polynomials."""
         if estimate * self.budget**2 < 40:
             self.copies = 2
-            self._factored(estimate)
-        return self.factor is not None
+        return self.factored(0.0, estimate) if self.copies else None
 
     def choose(self, lowest: float, top: float, cut: float, gain: float) -> Preconditioner:
         """For wanted Ritz values from `lowest` to `top`, to shrink errors beyond `cut` by `gain`."""
@@ -40,7 +53,7 @@ class Tactics:
                 self.budget -= polynomial.degree // 3
                 return polynomial
             self.copies = 2
-        return self._factored(cut)
+        return self.factored(lowest, cut)
 
     def polynomial(self, lowest: float, top: float, cut: float, gain: float) -> Chebyshev:
         """The degree that gives `gain` at `top`, unless lower eigenvectors would drown the result."""
@@ -55,12 +68,12 @@ class Tactics:
         """A short polynomial for the top of the spectrum."""
         return Chebyshev(self.operator, min(cut + 0.01, 0.5 + 0.5 * cut, 1 - 1e-4), 12)
 
-    def _factored(self, cut: float) -> Cholesky:
+    def factored(self, lowest: float, cut: float) -> Cholesky:
         # Damping keeps nearly disconnected parts from drowning the rest; too much of it slows convergence.
-        scale = max(cut, 1e-4 * self.operator.eps**2)
-        if self.factor is None or not 1e-4 * scale < self.factor.damping < 0.3 * scale:
-            self.factor = Cholesky(self.operator, 0.005 * scale, self.copies)
-        return self.factor
+        scale, factor = max(cut, 1e-4 * self.operator.eps**2), self.factor
+        if factor is None or factor.damping >= 0.3 * scale or max(factor.damping, lowest) <= 1e-4 * scale:
+            factor = self.factor = Cholesky(self.operator, 0.005 * scale, self.order, self.copies)
+        return factor
 
     def promote(self) -> None:
         """Continue in float64."""

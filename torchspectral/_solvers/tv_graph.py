@@ -56,7 +56,7 @@ class GraphProx:
         return self.f - outflow(self.topology, flow) / self.mass
 
     def _sweep(self, flow: Tensor, u: Tensor) -> None:
-        topology, sweeps = self.topology, _SWEEPS if u.is_cpu else _DEVICE_SWEEPS
+        topology, sweeps = self.topology, _SWEEPS if self.topology.kernels is cpu else _DEVICE_SWEEPS
         topology.kernels.dual_sweeps(
             topology.ends, self.capacity, self.huber, self.mass, flow[:, None], u[:, None], sweeps
         )

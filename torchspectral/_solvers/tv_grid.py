@@ -85,8 +85,6 @@ def solve_linearized(
     found, recent = dots(load, load / mass), torch.zeros_like(energy)
     for count in range(1, _MAX_STEPS // 10):
         running = energy > 1e-26 * found
-        if not running.any():
-            break
         image = tangent(lattice.gradient(lattice.divergence(direction) / -mass)).addcmul_(softness, direction)
         step = (energy / dots(direction, image)).where(running, 0)
         z.addcmul_(step, direction)

@@ -2,7 +2,7 @@
 
 Eliminating a node leaves a clique on its neighbours. A few sampled edges with the same expectation take
 its place, so the graph never grows. Each sweep ranks the nodes that are left by degree, and eliminates the
-lowest. A node's level is the longest chain of eliminations that it waits for, which is its round in a solve.
+lowest.
 """
 
 from typing import Any
@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from ..stencil import Stencil
-from .jit import Array, array, helper, kernel
+from .jit import WORK_PER_CALL, Array, array, helper, kernel
 from .lanes import count_below
-from .triangular import Factor, assemble, with_room
+from .triangular import Elimination, by_small_key, with_room
 
 # An edge is one record, on the list of the end that goes first. A dead record has no copies.
 _EDGE = np.dtype([("weight", "f8"), ("first", "i4"), ("second", "i4"), ("next", "i4"), ("copies", "i4")])
-_NODE = np.dtype([("excess", "f8"), ("head", "i4"), ("rank", "i4"), ("seen", "i4"), ("level", "i4")])
+_NODE = np.dtype([("excess", "f8"), ("head", "i4"), ("rank", "i4"), ("seen", "i4")], align=True)
 _NEIGHBOUR = np.dtype([("weight", "f8"), ("beyond", "f8"), ("node", "i4"), ("copies", "i4")])
 _SWEEP = 0.4
 _TIE_BREAKS = 16  # Nodes of equal degree go in random order, or one would wait for the next.
@@ -86,7 +86,7 @@ def _gather(nodes: Array, edges: Array, free: Any, i: int, star: Array) -> tuple
         edge = edges[index]
         other = nodes[edge.second]
         if other.seen >= count or star[other.seen].node != edge.second:
-            other.seen, other.level = count, max(other.level, nodes[i].level + 1)
+            other.seen = count
             star[count].node, star[count].weight, star[count].copies = edge.second, 0.0, 0
             count += 1
         star[other.seen].weight += edge.weight
@@ -136,11 +136,10 @@ def _sample_clique(
 
 @kernel
 def _eliminate(
-    nodes: Array, edges: Array, used: int, chosen: Array, row: int, copies: int, scratch: tuple, out: tuple
+    nodes: Array, edges: Array, free: Any, chosen: Array, row: int, copies: int, scratch: tuple, out: tuple
 ) -> tuple[int, int]:
-    """Go through `chosen` while the output has room. Returns the records ever used, and the next row."""
-    (position, pivots, starts, columns, ratios), (unsorted, keys, star) = out, scratch
-    free: Any = ~used
+    """Go through `chosen` while the output has room. Returns the next free record and row."""
+    (order, pivots, starts, columns, ratios), (unsorted, keys, star) = out, scratch
     for i in chosen:
         if starts[row] + len(nodes) - row > len(columns):
             break
@@ -151,55 +150,44 @@ def _eliminate(
             star[k].beyond = beyond
             beyond += star[k].weight
         pivot = beyond + nodes[i].excess
-        position[i], pivots[row], starts[row + 1] = row, pivot, starts[row] + count
+        order[row], pivots[row], starts[row + 1] = i, pivot, starts[row] + count
         for k in range(count):
             ratio = star[k].weight / pivot
             columns[starts[row] + k], ratios[starts[row] + k] = star[k].node, ratio
             nodes[star[k].node].excess += ratio * nodes[i].excess
         free = _sample_clique(nodes, edges, free, star, count, pivot, copies, np.int64(starts[row]))
         row += 1
-    while free >= 0:
-        free = np.int64(edges[free].next)
-    return ~free, row
+    return free, row
 
 
 @kernel
-def _permute(rows: Array, old: tuple, new: tuple) -> None:
-    (starts, nodes, ratios), (new_starts, new_nodes, new_ratios) = old, new
-    cursor = new_starts[0] = 0
-    for k in range(len(rows)):
-        for slot in range(starts[rows[k]], starts[rows[k] + 1]):
-            new_nodes[cursor], new_ratios[cursor] = nodes[slot], ratios[slot]
-            cursor += 1
-        new_starts[k + 1] = cursor
+def _ever_used(edges: Array, free: Any) -> int:
+    while free >= 0:
+        free = np.int64(edges[free].next)
+    return ~free
 
 
-def _by_small_key(keys: Array) -> Array:
-    """A stable argsort; NumPy's takes linear time on 16-bit keys."""
-    return (keys.astype(np.uint16) if keys.max(initial=0) < 2**16 else keys).argsort(kind="stable")
-
-
-def factorize(stencil: Stencil, weight: Tensor, excess: Tensor, copies: int, dtype: torch.dtype) -> Factor:
+def sample_elimination(
+    stencil: Stencil, weight: Tensor, excess: Tensor, copies: int, dtype: torch.dtype
+) -> Elimination:
     """Factor with each edge split into `copies`: more copies give a closer and larger factor."""
     n, real = stencil.num_nodes, np.dtype(f"f{dtype.itemsize}")
     nodes, edges = np.zeros(n, _NODE), np.empty(copies * (len(stencil.neighbours) // 2) + 1, _EDGE)
     nodes["excess"] = array(excess)
     used = _load_graph(stencil.arrays, array(weight), copies, edges)
     scratch = np.empty(n, _NEIGHBOUR), np.empty(n + 8, np.int32), np.empty(n, _NEIGHBOUR)
-    pivots, starts, position = np.empty(n), np.zeros(n + 1, np.uint32), np.empty(n, np.int64)
+    pivots, starts, order = np.empty(n), np.zeros(n + 1, np.uint32), np.empty(n, np.uint32)
     columns, ratios = np.empty(0, np.uint32), np.empty(0, real)
     waiting, degree, row = np.arange(n), np.empty(n, np.int64), 0
     ties = np.random.default_rng(0).integers(_TIE_BREAKS, size=n)
     while row < n:
         used = _count_degrees(edges[:used], waiting, degree)
-        waiting = waiting[_by_small_key(np.minimum(degree[waiting] * _TIE_BREAKS + ties[waiting], 2**16 - 1))]
+        waiting = waiting[by_small_key(np.minimum(degree[waiting] * _TIE_BREAKS + ties[waiting], 2**16 - 1))]
         _relink(nodes, edges[:used], waiting)
         columns, ratios = (with_room(values, int(starts[row]), 3 * copies * used + n) for values in (columns, ratios))
-        chosen, out = waiting[: int(_SWEEP * len(waiting)) + 16], (position, pivots, starts, columns, ratios)
-        used, reached = _eliminate(nodes, edges, used, chosen, row, copies, scratch, out)
-        waiting, row = np.sort(waiting[reached - row :]), reached
-    order = _by_small_key(nodes["level"])
-    upper = np.empty_like(starts), np.empty(starts[n], np.uint32), np.empty(starts[n], real)
-    _permute(position[order], (starts, columns, ratios), upper)
-    rounds = np.concatenate([[0], np.bincount(nodes["level"]).cumsum()])
-    return assemble(n, rounds, order.astype(np.uint32), pivots[position[order]], nodes["excess"], upper)
+        chosen, out = waiting[: int(_SWEEP * len(waiting)) + 16], (order, pivots, starts, columns, ratios)
+        free, reached = ~used, row
+        for part in np.array_split(chosen, 1 + 30 * used // WORK_PER_CALL):
+            free, reached = _eliminate(nodes, edges, free, part, reached, copies, scratch, out)
+        used, waiting, row = _ever_used(edges, free), np.sort(waiting[reached - row :]), reached
+    return Elimination(order, pivots, nodes["excess"][order], (starts, columns, ratios))

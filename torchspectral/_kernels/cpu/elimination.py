@@ -1,140 +1,116 @@
-"""Exact elimination of small groups of nodes, and the resistances that follow from it.
+"""Exact sparse elimination of `L + diag(excess)`, in a given order.
 
 A pivot is a sum of weights and never a difference, so every result has full relative accuracy however widely
-the weights are spread.
+the weights are spread. Nodes are named by their place in the order until the end.
 """
 
 import numpy as np
 from torch import Tensor
 
 from ..stencil import Stencil
-from .jit import Array, array, helper, kernel
-from .triangular import Factor, assemble, with_room
+from .jit import WORK_PER_CALL, Array, array, inlined, kernel
+from .triangular import Elimination
 
-_WORK_PER_CALL = 10**8  # Returning to Python every so often lets Ctrl-C through.
-
-
-@helper
-def _load_group(graph: tuple, nodes: Array, scratch: tuple) -> None:
-    """Write the group's weights into the upper triangle, which elimination leaves all zero."""
-    (starts, neighbours, edges, weight, _), (matrix, local, alive, degree, _, _) = graph, scratch
-    for a in range(len(nodes)):
-        local[nodes[a]], alive[a], degree[a] = a, a, 0
-    for a in range(len(nodes)):
-        for slot in range(starts[nodes[a]], starts[nodes[a] + 1]):
-            if weight[edges[slot]] > 0:
-                degree[a] += 1
-                if local[neighbours[slot]] > a:
-                    matrix[a, local[neighbours[slot]]] = weight[edges[slot]]
+_ONE = np.uint64(1)
+_SHORT = 8
 
 
-@helper
-def _detach_lightest(left: int, scratch: tuple) -> tuple[int, int]:
-    """Remove the node of least degree from `alive`. Returns it, and the length of its star."""
-    matrix, _, alive, degree, star, strengths = scratch
-    best, least = 0, degree[alive[0]]
-    for k in range(left):
-        if degree[alive[k]] < least:
-            best, least = k, degree[alive[k]]
-    a, count = alive[best], 0
-    for k in range(left - 1):
-        b = alive[k] = alive[k + (k >= best)]
-        if matrix[min(a, b), max(a, b)] > 0:
-            star[count], strengths[count] = b, matrix[min(a, b), max(a, b)]
-            matrix[min(a, b), max(a, b)] = 0
-            degree[b] -= 1
-            count += 1
-    return a, count
+@inlined
+def _reach(graph: tuple, tree: tuple, k: int) -> int:
+    """List the earlier nodes that have k as a neighbour when they go. They lie on paths up the elimination tree."""
+    (starts, neighbours, edges, weight, order, place), (parent, seen, found), count = graph, tree, 0
+    seen[k] = k
+    for slot in range(starts[order[k]], starts[order[k] + 1]):
+        j = place[neighbours[slot]]
+        if j < k and weight[edges[slot]] > 0:
+            while seen[j] != k:
+                seen[j], found[count], parent[j], count = k, j, min(parent[j], k), count + 1
+                j = parent[j]
+    return count
 
 
 @kernel
-def _eliminate(graph: tuple, nodes: Array, bounds: Array, group: int, row: int, scratch: tuple, out: tuple) -> tuple:
-    """Go on from `row` while there is room and time. Returns the group and the row reached."""
-    excess, (matrix, _, _, degree, star, strengths), (order, pivots, starts, columns, ratios) = graph[4], scratch, out
-    work = 0
-    while row < len(nodes) and work < _WORK_PER_CALL and starts[row] + len(star) <= len(columns):
-        while bounds[group + 1] <= row:
-            group += 1
-        own = nodes[bounds[group] : bounds[group + 1]]
-        if row == bounds[group]:
-            _load_group(graph, own, scratch)
-        a, count = _detach_lightest(bounds[group + 1] - row, scratch)
-        pivot = excess[own[a]]
-        heaviest = 0
-        for k in range(count):
-            pivot += strengths[k]
-            heaviest = k if strengths[k] > strengths[heaviest] else heaviest
-        order[row], pivots[row], starts[row + 1] = own[a], pivot, starts[row] + count
-        for k in range(count):
-            ratio, b, joined = strengths[k] / pivot, star[k], 0
-            slot = starts[row] + (count - 1 if k == heaviest else k - (k > heaviest))
-            columns[slot], ratios[slot] = own[b], ratio
-            excess[own[b]] += ratio * excess[own[a]]
-            for other in range(np.uint64(k + 1), np.uint64(count)):
-                if matrix[b, star[other]] == 0:
-                    joined += 1
-                    degree[star[other]] += 1
-                matrix[b, star[other]] += ratio * strengths[other]
-            degree[b] += joined
-        row, work = row + 1, work + count * count + len(own)
-    return group, row
+def _lay_out(graph: tuple, tree: tuple, cursor: Array, columns: Array) -> None:
+    """Advance each node's cursor past its later neighbours, and write those if there are `columns`."""
+    for k in range(len(cursor)):
+        for j in tree[2][: _reach(graph, tree, k)]:
+            if len(columns):
+                columns[cursor[j]] = k
+            cursor[j] += 1
 
 
-def factorize_exactly(stencil: Stencil, weight: Tensor, excess: Tensor, nodes: Array, bounds: Array) -> Factor:
-    """Factor `L + diag(excess)` on the groups `nodes[bounds[g]:bounds[g + 1]]`, which no positive weight leaves."""
-    rows, size = len(nodes), int(np.diff(bounds).max(initial=0))
-    graph = *stencil.arrays, array(weight), array(excess).copy()
-    lists = np.empty(size, np.uint32), np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size)
-    scratch = np.zeros((size, size)), np.empty(stencil.num_nodes, np.int64), *lists
-    order, pivots, starts = np.empty(rows, np.uint32), np.empty(rows), np.zeros(rows + 1, np.uint32)
-    columns, ratios, group, row = np.empty(0, np.uint32), np.empty(0), 0, 0
-    while row < rows:
-        columns, ratios = (with_room(values, int(starts[row]), 2 * rows) for values in (columns, ratios))
-        group, row = _eliminate(graph, nodes, bounds, group, row, scratch, (order, pivots, starts, columns, ratios))
-    return assemble(stencil.num_nodes, np.arange(rows + 1), order, pivots, graph[4], (starts, columns, ratios))
-
-
-@helper
-def _resistance_row(
-    upper: tuple, row: int, inverse_pivot: float, local: Array, k: int, size: int, table: Array
-) -> None:
-    """`R_kx = 1 / pivot + Σ_j p_j R_jx − ½ Σ_jl p_j p_l R_jl`, for the nodes x eliminated after k."""
-    (starts, nodes, ratios), own = upper, table[k]
-    later, offset = (np.uint64(k + 1), np.uint64(size)), inverse_pivot if inverse_pivot else np.inf
-    for x in range(k, size):
-        own[x] = 0
-    for slot in range(starts[row], starts[row + 1]):
-        ratio, source = ratios[slot], table[local[nodes[slot]]]
-        for x in range(*later) if ratio else range(later[1], later[1]):
-            own[x] += ratio * source[x]
-    for slot in range(starts[row], starts[row + 1]):
-        offset -= ratios[slot] * own[local[nodes[slot]]] / 2
-    for x in range(*later):
-        own[x] = table[x, k] = own[x] + offset
+@inlined
+def _receive(tree: tuple, count: int, factor: tuple, scratch: tuple, k: int) -> int:
+    """Add what the `count` nodes found leave on the edges of k. Returns the work."""
+    (parent, _, found), (starts, columns, ratios, pivots, excess), (cursor, row, run), work = tree, factor, scratch, 0
+    for index in range(count):
+        j = found[index]
+        first, length = np.uint64(cursor[j]) + _ONE, np.uint64(starts[j + 1] - cursor[j] - 1)
+        strength, cursor[j], work = ratios[cursor[j]] * pivots[j], first, work + int(np.int64(length)) + 4
+        excess[k] += ratios[first - _ONE] * excess[j]
+        if length < _SHORT:
+            for slot in range(first, first + length):
+                row[columns[slot]] += strength * ratios[slot]
+            continue
+        # A chain of nodes with the same neighbours left adds up in a contiguous run, which is scattered once.
+        for offset in range(length):
+            run[offset] += strength * ratios[first + offset]
+        above = parent[j]
+        if index + 1 == count or found[index + 1] != above or starts[above + 1] - cursor[above] - 1 != length:
+            for offset in range(length):
+                row[columns[first + offset]] += run[offset]
+                run[offset] = 0
+    return work
 
 
 @kernel
-def _resistances(
-    factor: tuple, bounds: Array, group: int, row: int, local: Array, table: Array, target: tuple
-) -> tuple:
-    (order, inverse_pivots, upper), (out, row_starts, columns), work = factor, target, 0
-    while row > 0 and work < _WORK_PER_CALL:
-        row -= 1
-        while bounds[group] > row:
-            group -= 1
-        own, k = order[bounds[group] : bounds[group + 1]], row - bounds[group]
-        local[order[row]] = k
-        _resistance_row(upper, row, inverse_pivots[row], local, k, len(own), table)
-        work += (upper[0][row + 1] - upper[0][row] + 2) * len(own)
-        for a in range(len(own) if k == 0 else 0):
-            for b in range(len(own)):
-                out[row_starts[own[a]] + columns[own[b]]] = table[a, b]
-    return group, row
+def _eliminate(graph: tuple, tree: tuple, factor: tuple, scratch: tuple, k: int) -> int:
+    """Go on from node k for a while. Returns the next."""
+    (slots, neighbours, edges, weight, order, place), (starts, columns, ratios, pivots, excess) = graph, factor
+    row, work = scratch[1], 0
+    while k < len(order) and work < WORK_PER_CALL:
+        work += _receive(tree, _reach(graph, tree, k), factor, scratch, k)
+        for slot in range(slots[order[k]], slots[order[k] + 1]):
+            if place[neighbours[slot]] > k and weight[edges[slot]] > 0:
+                row[place[neighbours[slot]]] += weight[edges[slot]]
+        pivot = excess[k]
+        for slot in range(starts[k], starts[k + 1]):
+            pivot += row[columns[slot]]
+        for slot in range(starts[k], starts[k + 1]):
+            ratios[slot], row[columns[slot]] = row[columns[slot]] / pivot if pivot else 0.0, 0.0
+        pivots[k], k = pivot, k + 1
+    return k
 
 
-def write_resistances(factor: Factor, bounds: Array, out: Tensor, row_starts: Tensor, columns: Tensor) -> None:
-    """For i and j of one group, put their resistance at `out[row_starts[i] + columns[j]]`, `inf` included."""
-    size, group, row = int(np.diff(bounds).max(initial=0)), len(bounds) - 2, len(factor.order)
-    work = np.empty(len(columns), np.int64), np.empty((size, size)), (array(out), array(row_starts), array(columns))
-    while row:
-        group, row = _resistances((factor.order, factor.inverse_pivots, factor.upper), bounds, group, row, *work)
+@kernel
+def _finish(order: Array, starts: Array, columns: Array, ratios: Array) -> None:
+    """Name the nodes again, and end each row on its largest ratio."""
+    for k in range(len(order)):
+        heaviest = last = int(np.int64(starts[k + 1])) - 1
+        for slot in range(np.int64(starts[k]), last + 1):
+            columns[slot], heaviest = order[columns[slot]], slot if ratios[slot] > ratios[heaviest] else heaviest
+        if heaviest != last:
+            columns[heaviest], columns[last] = columns[last], columns[heaviest]
+            ratios[heaviest], ratios[last] = ratios[last], ratios[heaviest]
+
+
+def eliminate(stencil: Stencil, weight: Tensor, excess: Tensor, order: Array) -> Elimination:
+    """The nodes in `order`, which no positive weight leaves."""
+    rows, place = len(order), np.zeros(stencil.num_nodes, np.uint32)
+    place[order] = np.arange(rows, dtype=np.uint32)
+    graph, tree = (*stencil.arrays, array(weight), order, place), tuple(np.full((3, rows), rows, np.uint32))
+    starts = np.zeros(rows + 1, np.uint32)
+    _lay_out(graph, tree, starts[1:], starts[:0])
+    np.cumsum(starts, out=starts)
+    columns, ratios, pivots, left = (
+        np.empty(starts[-1], np.uint32),
+        np.empty(starts[-1]),
+        np.empty(rows),
+        array(excess)[order],
+    )
+    _lay_out(graph, tree, starts[:-1].copy(), columns)
+    scratch, done = (starts[:-1].copy(), *np.zeros((2, rows))), 0
+    while done < rows:
+        done = _eliminate(graph, tree, (starts, columns, ratios, pivots, left), scratch, done)
+    _finish(order, starts, columns, ratios)
+    return Elimination(order, pivots, left, (starts, columns, ratios))

@@ -14,6 +14,8 @@ from numba.extending import intrinsic
 from . import disk_cache
 
 Array = np.ndarray
+WORK_PER_CALL = 10**8
+"""Long kernels return to Python after about so many multiply-adds, which lets Ctrl-C through."""
 _MIN_WORK_PER_THREAD = 30_000
 
 # Kernels run on torch's own OpenMP team. Its threads spin for milliseconds after every torch operation,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..stencil import Stencil
-from .jit import Array, array, find_root, helper, indices, kernel
+from .jit import WORK_PER_CALL, Array, array, find_root, helper, indices, kernel
 
 _NODE = np.dtype([("excess", "f8"), ("set", "i4"), ("height", "i4")])
 _ARC = np.dtype([("flow", "f8"), ("capacity", "f8")])
@@ -119,9 +119,9 @@ def _discharge(graph: tuple, queue: Array, active: int, size: int) -> None:
 
 
 @helper
-def _level(graph: tuple, members: Array, mass: Array, u: Array, scratch: tuple) -> int:
-    """Level a set that `_span` has listed. Returns how many nodes stay on the low side of a cut, or 0 if it is flat."""
-    arcs, nodes, (parents, _, queue) = graph[3], graph[4], scratch
+def _level(graph: tuple, members: Array, mass: Array, u: Array, parents: Array) -> bool:
+    """Give a set that `_span` has listed its mean, and route the excess up its tree. False if some is left."""
+    arcs, nodes = graph[3], graph[4]
     base, excess, volume, blocked = u[members[0]], 0.0, 0.0, False
     for i in members:
         nodes[i].excess += mass[i] * (u[i] - base)
@@ -133,24 +133,25 @@ def _level(graph: tuple, members: Array, mass: Array, u: Array, scratch: tuple) 
         if k:
             _push(nodes, arcs[parents[i, 1]], i, parents[i, 0], nodes[i].excess)
             blocked |= nodes[i].excess != 0
-    while blocked:
-        low, active = _measure_heights(graph, members, queue)
-        if not active:
-            return low if low < len(members) else 0
-        _discharge(graph, queue, active, len(members))
-    return 0
+    return not blocked
 
 
 @kernel
-def _level_all(
-    graph: tuple, mass: Array, u: Array, members: Array, count: int, name: int, stack: Array, scratch: tuple
-) -> int:
-    """Level the `count` sets whose bounds in `members` are on the stack. Returns the next unused name."""
-    nodes, queue = graph[4], scratch[2]
-    while count:
-        count -= 1
-        low, high = stack[count, 0], stack[count, 1]
-        if not _level(graph, members[low:high], mass, u, scratch):
+def _level_all(graph: tuple, mass: Array, u: Array, members: Array, stack: Array, scratch: tuple, at: tuple) -> tuple:
+    """Level, for a while, the sets whose bounds in `members` are on the stack.
+
+    Takes and returns the height of the stack, the next unused name, and whether the top set is under way.
+    """
+    nodes, queue, (count, name, is_begun), work = graph[4], scratch[2], at, 0
+    while count and 4 * work < WORK_PER_CALL:
+        low, high = stack[count - 1, 0], stack[count - 1, 1]
+        work += (high - low) * (2 + len(graph[1]) // len(u))
+        reached = active = 0
+        if is_begun or not _level(graph, members[low:high], mass, u, scratch[0]):
+            reached, active = _measure_heights(graph, members[low:high], queue)
+            _discharge(graph, queue, active, high - low)
+        is_begun, count = active > 0, count - (active == 0)
+        if active or not 0 < reached < high - low:
             continue
         for k in range(high - low):
             queue[k] = members[low + k]
@@ -161,7 +162,7 @@ def _level_all(
                 stack[count, 0] = low
                 stack[count, 1] = low = _span(graph, queue[k], name, members, low, scratch)
                 count, name = count + 1, name + 1
-    return name
+    return count, name, is_begun
 
 
 @kernel
@@ -218,15 +219,9 @@ def level_exactly(
     graph, members, stack = (*stencil.arrays, arcs, nodes), np.empty(n, np.uint32), np.empty((n, 2), np.int64)
     scratch, slack = (np.empty((n, 2), np.uint32), np.empty(n, np.uint32), np.empty(n + 1, np.uint32)), -1.0
     for this_round in range(_MAX_ROUNDS):
-        _level_all(
-            graph,
-            masses,
-            values,
-            members,
-            *_open_sets(graph, pairs, values, slack, members, stack, scratch),
-            stack,
-            scratch,
-        )
+        at = *_open_sets(graph, pairs, values, slack, members, stack, scratch), False
+        while at[0]:
+            at = _level_all(graph, masses, values, members, stack, scratch, at)
         gap, objective, steepest = _judge(pairs, arcs, masses, array(f), values)
         if gap <= tol * objective or slack == np.inf:
             break

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..stencil import Stencil
-from .jit import Array, array, even_span, helper, indices, kernel, row_span, threaded, threads_for
+from .jit import WORK_PER_CALL, Array, array, even_span, helper, indices, kernel, row_span, threaded, threads_for
 from .lanes import Tile, fma, load, minus, padded_width, prefetch, store, tile_for, times, total, zeros
 
 _HUGE_PAGE = 2**21
@@ -22,7 +22,7 @@ def empty(like: Tensor, *shape: int) -> Tensor:
     # NumPy asks for huge pages and torch does not: fewer page faults, and faster random access.
     raw = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
     offset = -raw.ctypes.data % _HUGE_PAGE
-    return torch.from_numpy(raw[offset : offset + size].view(f"f{like.element_size()}").reshape(shape))
+    return torch.from_numpy(raw[offset : offset + size]).view(like.dtype).view(shape).detach()
 
 
 def padded(block: Tensor) -> Array:
@@ -111,8 +111,7 @@ def recur(
     work = (values.shape[0] + 3 * len(x)) * max(x.shape[1], 8)
     matrix = *stencil.arrays[:2], array(values), array(diagonal)
     terms = (x, x[:0]) if source is None or factors is None else (array(source), array(factors))
-    # Returning to Python every so often lets Ctrl-C through.
-    stride = 16 * max(1, 30_000_000 // (work + 1))
+    stride = 2 * max(1, 15 * WORK_PER_CALL // (work + 1))
     for k in range(0, len(scalars), stride):
         steps = terms[1][k : k + stride], np.ascontiguousarray(scalars[k : k + stride], x.dtype)
         _recur(

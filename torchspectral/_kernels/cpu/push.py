@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .jit import Array, inlined, kernel
+from .jit import WORK_PER_CALL, Array, inlined, kernel
 
 _MET = np.dtype([("residual", "f8"), ("degree", "f8"), ("score", "f8"), ("node", "u4"), ("slot", "u4"), ("next", "i8")])
 _IDLE, _LAST = -2, -1
 _DONE, _PAUSED, _FULL, _BAD_WEIGHT = range(4)
-_WORK_PER_CALL = 5 * 10**7
 
 
 @inlined
@@ -70,7 +69,7 @@ def _push(graph: tuple, table: Array, met: Array, queue: Array, seeds: Array, ma
         low, high = np.int64(starts[record.node]), np.int64(starts[record.node + 1])
         if queue[0] + high - low > len(met):
             return _FULL
-        if work > _WORK_PER_CALL:
+        if 10 * work > WORK_PER_CALL:
             return _PAUSED
         work += 1 + int(high - low)
         _sum_degree(graph, record, np.inf)

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from ..stencil import Layout, Stencil
-from .jit import Array, array, find_root, helper, indices, kernel
+from .jit import Array, array, find_root, helper, indices, kernel, row_span, threaded, threads_for
+from .products import empty
 
 _WINDOW = 512
 
@@ -81,25 +82,29 @@ def merge(edge_index: Tensor, num_nodes: int, directed: bool) -> Layout:
 
 
 @kernel
-def _compress(ends: Array, sides: int, starts: Array, neighbours: Array, edges: Array) -> None:
+def _compress(ends: Array, sides: int, starts: Array, neighbours: Array, edges: Array) -> int:
+    """Returns the bandwidth."""
     # Counts go two places ahead, so that the cursors finish as the row starts.
     for side in range(sides):
         for node in ends[side]:
             starts[node + 2] += 1
     _running_total(starts)
+    farthest = 0
     for edge in range(ends.shape[1]):
+        farthest = max(farthest, abs(np.int64(ends[0, edge]) - ends[1, edge]))
         for side in range(sides):
             cursor = np.uint64(ends[side, edge] + 1)
             slot = starts[cursor]
             neighbours[slot], edges[slot] = ends[1 - side, edge], edge
             starts[cursor] += 1
+    return farthest
 
 
 def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
     sides = 1 + both_ways
     starts, slots = np.zeros(num_nodes + 2, np.uint32), _int32(2, sides * ends.shape[1])
-    _compress(indices(ends), sides, starts, slots[0], slots[1])
-    return Stencil(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]))
+    bandwidth = _compress(indices(ends), sides, starts, slots[0], slots[1])
+    return Stencil(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]), bandwidth)
 
 
 @kernel
@@ -170,35 +175,48 @@ def breadth_first(stencil: Stencil) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(order), torch.from_numpy(depth)
 
 
-@kernel
-def _renumber(old: tuple, order: Array, position: Array, new: tuple) -> None:
-    (starts, neighbours, edges), (new_starts, new_neighbours, new_edges) = old, new
-    for row in range(len(order)):
-        position[order[row]] = row
-    cursor = new_starts[0] = 0
-    for row in range(len(order)):
+@threaded
+def _renumber_rows(part: int, parts: int, args: tuple) -> None:
+    (starts, neighbours, edges), order, position, (new_starts, new_neighbours, new_edges), reach = args
+    farthest = 0
+    for row in range(*row_span(new_starts, 0, len(order), part, parts)):
+        cursor = np.uint64(new_starts[row])
         for slot in range(starts[order[row]], starts[order[row] + 1]):
             new_neighbours[cursor], new_edges[cursor] = position[neighbours[slot]], edges[slot]
-            cursor += 1
-        new_starts[row + 1] = cursor
-
-
-def renumber(stencil: Stencil, order: Tensor) -> Stencil:
-    new = tuple(map(np.empty_like, stencil.arrays))
-    _renumber(stencil.arrays, array(order), _int32(stencil.num_nodes), new)
-    return Stencil(*map(_tensor, new))
+            farthest, cursor = max(farthest, abs(new_neighbours[cursor] - row)), cursor + np.uint64(1)
+    reach[part] = farthest
 
 
 @kernel
-def _fill_slots(starts: Array, edges: Array, weight: Array, row_scale: Array, out: Array) -> None:
-    for row in range(len(row_scale)):
+def _renumber(old: tuple, order: Array, position: Array, new: tuple, reach: Array) -> None:
+    new[0][0] = 0
+    for row in range(len(order)):
+        new[0][row + 1] = new[0][row] + _length(old[0], order[row])
+    _renumber_rows(len(reach), (old, order, position, new, reach))
+
+
+def renumber(stencil: Stencil, order: Tensor, position: Tensor) -> Stencil:
+    new, reach = tuple(map(np.empty_like, stencil.arrays)), np.zeros(threads_for(len(stencil.arrays[1])), np.int64)
+    _renumber(stencil.arrays, array(order), indices(position.int()), new, reach)
+    return Stencil(_tensor(new[0]), _tensor(new[1]), _tensor(new[2]), int(reach.max()))
+
+
+@threaded
+def _fill_rows(part: int, parts: int, args: tuple) -> None:
+    starts, edges, weight, row_scale, out = args
+    for row in range(*row_span(starts, 0, len(row_scale), part, parts)):
         for slot in range(starts[row], starts[row + 1]):
             out[slot] = weight[edges[slot]] * row_scale[row]
 
 
+@kernel
+def _fill_slots(threads: int, args: tuple) -> None:
+    _fill_rows(threads, args)
+
+
 def fill_slots(stencil: Stencil, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
-    out = torch.empty(stencil.edges.shape, dtype=dtype, device="cpu")
-    _fill_slots(*stencil.arrays[::2], array(weight), array(row_scale), array(out))
+    out = empty(weight.new_empty(0, dtype=dtype), *stencil.edges.shape)
+    _fill_slots(threads_for(out.shape[0]), (*stencil.arrays[::2], array(weight), array(row_scale), array(out)))
     return out
 
 

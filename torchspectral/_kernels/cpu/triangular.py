@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .jit import Array, array, helper, kernel, row_span, threaded, threads_for
@@ -10,11 +11,17 @@ from .lanes import Tile, fma, load, minus, store, tile_for, times, zeros
 from .products import empty, padded
 
 
-class Factor(NamedTuple):
-    """The factor, with rows in elimination order. A triangle is `(starts, nodes, ratios)`.
+class Elimination(NamedTuple):
+    """A row for each node in `order`. A triangle is `(starts, nodes, ratios)`, and a row ends on its largest ratio."""
 
-    Each row of `upper` ends on its largest ratio.
-    """
+    order: Array
+    pivots: Array
+    excess: Array
+    upper: tuple[Array, Array, Array]
+
+
+class Factor(NamedTuple):
+    """An `Elimination` laid out for solves. A row's round is the longest chain of rows that it waits for."""
 
     order: Array
     rounds: Array
@@ -47,16 +54,46 @@ def with_room(values: Array, used: int, needed: int) -> Array:
     return larger
 
 
-def assemble(num_nodes: int, rounds: Array, order: Array, pivots: Array, excess: Array, upper: tuple) -> Factor:
-    """Trim the upper triangle, and add its transpose. A zero pivot grounds its node."""
-    (starts, columns, ratios), rows = upper, len(order)
-    upper = starts, columns[: starts[rows]], ratios[: starts[rows]]
-    lower = np.zeros(rows + 2, np.uint32), np.empty_like(upper[1]), np.empty_like(upper[2])
-    position = np.empty(num_nodes, np.uint32)
-    position[order] = np.arange(rows)
+@kernel
+def _count_rounds(order: Array, upper: tuple, rounds: Array, position: Array) -> None:
+    """From 1 on; nodes outside the order stay at 0."""
+    starts, nodes = upper[:2]
+    for row in range(len(order)):
+        own = rounds[order[row]] = rounds[order[row]] + 1
+        position[order[row]] = row
+        for slot in range(starts[row], starts[row + 1]):
+            rounds[nodes[slot]] = max(rounds[nodes[slot]], own)
+
+
+@kernel
+def _permute(rows: Array, old: tuple, new: tuple) -> None:
+    (starts, nodes, ratios), (new_starts, new_nodes, new_ratios) = old, new
+    cursor = new_starts[0] = 0
+    for k in range(len(rows)):
+        for slot in range(starts[rows[k]], starts[rows[k] + 1]):
+            new_nodes[cursor], new_ratios[cursor] = nodes[slot], ratios[slot]
+            cursor += 1
+        new_starts[k + 1] = cursor
+
+
+def by_small_key(keys: Array) -> Array:
+    """A stable argsort; NumPy's takes linear time on 16-bit keys."""
+    return (keys.astype(np.uint16) if keys.max(initial=0) < 2**16 else keys).argsort(kind="stable")
+
+
+def assemble(num_nodes: int, found: Elimination, dtype: torch.dtype) -> Factor:
+    """Sort the rows into rounds, and add the transpose. A zero pivot grounds its node."""
+    count, size, real = len(found.order), found.upper[0][-1], np.dtype(f"f{dtype.itemsize}")
+    rounds, position = np.zeros((2, num_nodes), np.uint32)
+    _count_rounds(found.order, found.upper, rounds, position)
+    order = by_small_key(rounds)[num_nodes - count :].astype(np.uint32)
+    lower, upper = ((np.zeros(count + 2, np.uint32), np.empty(size, np.uint32), np.empty(size, real)) for _ in range(2))
+    _permute(rows := position[order], found.upper, upper)
+    position[order], pivots = np.arange(count, dtype=np.uint32), found.pivots[rows]
     _transpose(order, position, upper, lower)
-    inverse_pivots = np.divide(1, pivots, out=np.zeros(rows), where=pivots > 0).astype(ratios.dtype)
-    return Factor(order, rounds, inverse_pivots, (excess[order] * inverse_pivots).astype(ratios.dtype), lower, upper)
+    inverse = np.divide(1, pivots, out=np.zeros(count), where=pivots > 0)
+    bounds, leaks = np.bincount(rounds, minlength=1).cumsum() - (num_nodes - count), found.excess[rows] * inverse
+    return Factor(order, bounds, inverse.astype(real), leaks.astype(real), lower, upper)
 
 
 @threaded

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .jit import Array, array, even_span, indices, kernel, threaded, threads_for
+from .jit import WORK_PER_CALL, Array, array, even_span, indices, kernel, threaded, threads_for
 from .lanes import Tile, clamp, fma, load, minus, store, tile_for, times
 
 _RELAXATION = 1.7
@@ -44,7 +44,7 @@ def dual_sweeps(
     terms = np.empty((len(capacity), 3), signals.dtype)
     _sweep_terms(pairs, array(capacity), array(huber), inverse_mass, _RELAXATION, terms)
     args = pairs, terms, inverse_mass.astype(signals.dtype), array(flow), signals
-    stride = max(1, 50_000_000 // (len(terms) + 1))  # Returning to Python every so often lets Ctrl-C through.
+    stride = max(1, WORK_PER_CALL // (len(terms) * (2 + signals.shape[1] // 4) + 1))
     for done in range(0, sweeps, stride):
         _sweeps(*args, min(stride, sweeps - done), tile_for(signals.shape[1]))
 

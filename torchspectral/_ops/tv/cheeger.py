@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..._autograd.weights import merged_weight
 from ..._graph import GraphLike, as_graph, checks
 from ..._graph.tracing import eager
 from ..cuts import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
@@ -36,7 +37,7 @@ def cheeger_cut(
     fixed, mixes = detached(g), 2 * uniform(seeded(generator), g.device, _MIXED_VECTORS, starts) - 1
     members, sizes = fixed._topology.members, node_sizes(fixed, objective)
     weight, mass = (
-        fixed._merged_weight()[0],
+        merged_weight(fixed)[0],
         sizes.where(sizes > 0, members.spread(members.max(sizes[:, None]))[:, 0] * 1e-9).clamp_min(1e-100),
     )
     mixes[:, 0] = torch.arange(_MIXED_VECTORS) == 0

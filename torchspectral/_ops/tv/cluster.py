@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._autograd.weights import merged_weight
 from ..._graph import Graph, GraphLike, as_graph, checks
 from ..._graph.convert import graph_for_signal
 from ..._graph.tracing import eager
-from ..clustering import class_count, cluster_rows, k_means, spectral_clustering, with_fragments, without_fragments
+from ..clustering import cluster_rows, k_means, spectral_clustering, with_fragments, without_fragments
 from ..diffusion import lazy_walk
+from ..eigen import within_size
 from ..guarded import share
 from ..labels import label_values, propagate_labels
 from ..normalize import require_undirected
@@ -103,7 +105,7 @@ def tv_cluster(
     tensor([1, 1, 1, 0, 0, 0])
     """
     g = require_undirected(as_graph(g) if labels is None else graph_for_signal(g, labels))
-    k, starts = class_count(g, k), checks.integer("starts", starts)
+    k, starts = within_size(g, k, "classes"), checks.integer("starts", starts)
     known = None if labels is None else label_values(g, checks.index_tensor("labels", labels), k)[0]
     seed = draw_seed(seeded(generator))
 
@@ -111,7 +113,7 @@ def tv_cluster(
         own = torch.Generator().manual_seed(seed)
         if known is None or not known[nodes].any():
             count = min(k, member.num_nodes)
-            is_plain = count == 1 or not member._merged_weight()[0].any()
+            is_plain = count == 1 or not merged_weight(member)[0].any()
             return (
                 spectral_clustering(member, count, generator=own)
                 if is_plain
@@ -119,7 +121,7 @@ def tv_cluster(
             )
         fixed = known[nodes]
         present = fixed.any(0).nonzero()[:, 0]
-        is_plain = len(present) == 1 or not member._merged_weight()[0].any()
+        is_plain = len(present) == 1 or not merged_weight(member)[0].any()
         classes = present[:1] if is_plain else present[_from_labels(member, fixed[:, present], starts, own)]
         return fixed.argmax(1).where(fixed.any(1), classes)
 

@@ -1,6 +1,5 @@
 """Total variation on a graph."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 
 import torch
@@ -9,10 +8,13 @@ from torch import Tensor
 from ..._autograd.constant import constant, label_components, with_derivative_of
 from ..._autograd.signs import downhill_currents
 from ..._autograd.solve import linear_solve
+from ..._autograd.weights import merged_weight
 from ..._graph.tracing import is_tracked
 from ..._kernels.lattice import graph_steps
+from ..._kernels.waiting import side_by_side
 from ..._solvers.linear import SymmetricSystem
 from ..._solvers.tv_graph import GraphProx, huber_function, outflow, rises
+from ..circuit import solve_tolerance
 from .domain import Domain
 
 _THREADED_PAIRS = 20_000
@@ -23,7 +25,7 @@ _MAX_GROWTH = 1.3
 class GraphDomain(Domain):
     @cached_property
     def weight(self) -> Tensor:
-        return self.graph._merged_weight()[0]
+        return merged_weight(self.graph)[0]
 
     @cached_property
     def _usage(self) -> dict[int, Tensor]:
@@ -66,10 +68,7 @@ class GraphDomain(Domain):
             u[:, channel], usage[channel] = problem.solve(usage.get(channel), tol)
 
         if f.shape[1] > 1 and f.is_cpu and topology.num_pairs > _THREADED_PAIRS and not huber.any():
-            with ThreadPoolExecutor(
-                torch.get_num_threads(), initializer=torch.set_grad_enabled, initargs=(False,)
-            ) as pool:
-                list(pool.map(solve, range(f.shape[1])))
+            side_by_side(solve, range(f.shape[1]), torch.get_num_threads())
         else:
             list(map(solve, range(f.shape[1])))
         return u
@@ -91,7 +90,9 @@ class GraphDomain(Domain):
     def _smoothed(self, f: Tensor, lam: Tensor, huber: Tensor, u: Tensor) -> Tensor:
         """Steep edges carry their capacity and the others conduct, which is a linear system."""
         topology, columns = self.graph._topology, []
-        system = SymmetricSystem(topology, 1e-12 if self.is_precise else 1e-5, False)
+        system = SymmetricSystem(
+            topology, solve_tolerance(None, torch.float64 if self.is_precise else torch.float32), False
+        )
         for channel, x in enumerate(u.T):
             capacity, softness = self.weight * self._on_edges(lam[:, channel]), self._on_edges(huber[:, channel])
             # Below this a rise may be the solver's error, whatever huber is.

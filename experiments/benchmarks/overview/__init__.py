@@ -1,0 +1,1 @@
+"""Every public function and layer beside its best peer."""

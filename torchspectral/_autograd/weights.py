@@ -1,0 +1,23 @@
+"""From listed weights to those of distinct pairs, and on to degrees. Both are linear maps, in float64."""
+
+from functools import partial
+
+from torch import Tensor
+
+from .._graph import Graph, Topology
+from .linear import linear
+
+
+def merged_weight(g: Graph) -> tuple[Tensor, Tensor | None]:
+    """The weight of each distinct pair, and of each node's self loop if any is listed."""
+    topology, pairs = g._topology, g._topology.num_pairs
+    kernels, size = topology.kernels, pairs + topology.has_loops * g.num_nodes
+    merge = partial(kernels.sum_listings, topology.pair_of, size=size)
+    merged = linear(merge, partial(kernels.share_out, topology.pair_of), topology.share, g._checked_listing())
+    return (merged[:pairs], merged[pairs:]) if topology.has_loops else (merged, None)
+
+
+def degrees(topology: Topology, weight: Tensor) -> Tensor:
+    """`Topology.degrees`, with derivatives."""
+    at_ends = partial(topology.kernels.sum_at_ends, num_nodes=topology.num_nodes)
+    return linear(at_ends, topology.kernels.sum_over_ends, topology.owners, weight)
