@@ -46,7 +46,13 @@ def as_graph(
     if num_nodes not in (None, g.num_nodes) or batch is not None or directed not in (None, g.directed):
         size = g.num_nodes if num_nodes is None else num_nodes
         batch, directed = g.batch if batch is None else batch, g.directed if directed is None else directed
-        g = Graph(g.edge_index, g._weight, size, batch=batch, directed=directed)
+        edges, weight = g.edge_index, g._weight
+        if isinstance(obj, Tensor) and batch is not None and np.shape(batch) == (g.num_nodes,):
+            # A matrix may list the zeros between its blocks, which are no edges.
+            owners = checks.index_tensor("batch", batch, g.device)[edges]
+            kept = (owners[0] == owners[1]) | (g.weight.detach().flatten() > 0)
+            edges, weight = edges[:, kept], g.weight[kept]
+        g = Graph(edges, weight, size, batch=batch, directed=directed)
     return g
 
 

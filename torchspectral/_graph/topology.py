@@ -1,5 +1,6 @@
 """Everything that follows from a graph's indices alone, and so may be cached."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -108,8 +109,8 @@ class Topology:
     @cached_property
     @untracked()
     def incoming(self) -> Stencil:
-        """The stencil of a directed graph's reversed arcs."""
-        return self.kernels.compress(self.ends.flip(0), self.num_nodes, False)
+        """Of a directed graph's reversed arcs. What flows in may dwarf a node's own terms, so it is not centred."""
+        return replace(self.kernels.compress(self.ends.flip(0), self.num_nodes, False), is_centred=False)
 
     @cached_property
     @untracked()

@@ -50,13 +50,14 @@ def recur(
 
     With `(a, b, c) = scalars[k]`, step k makes `a A current + b current + c previous + factors[k] source`,
     where `(A x)_i = diagonal_i x_i + Σ_slots value (x_i − x_neighbour)`. If c is 0, `previous` is not read.
-    Differences keep the small products of smooth vectors accurate.
+    Differences keep the small products of smooth vectors accurate. A stencil that is not centred drops that `x_i`.
     """
     for k, (scale, offset, carry) in enumerate(scalars.tolist()):
         previous.mul_(carry) if carry else previous.zero_()
         for part in _chunks(len(values), current.shape[1]):
-            flow = _rises(current, stencil.rows[part], stencil.neighbours[part]).mul_(scale * values[part, None])
-            previous.index_add_(0, stencil.rows[part].long(), flow)
+            rows, neighbours = stencil.rows[part], stencil.neighbours[part]
+            rises = _rises(current, rows, neighbours) if stencil.is_centred else -current.index_select(0, neighbours)
+            previous.index_add_(0, rows.long(), rises.mul_(scale * values[part, None]))
         previous.addcmul_(diagonal[:, None], current, value=scale).add_(current, alpha=offset)
         if source is not None and factors is not None:
             previous.addcmul_(factors[k], source)

@@ -19,6 +19,8 @@ class Stencil:
     """For each slot, the edge whose weight it holds."""
     bandwidth: int = 2**31
     """A bound on how far in numbering a node is from its neighbour."""
+    is_centred: bool = True
+    """Whether a product measures neighbours from the row's own entry, and not from 0."""
 
     @property
     def num_nodes(self) -> int:

@@ -35,9 +35,13 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
         scale = matrix.groups.spread(matrix.is_large[:, None] / sizes)
         if not sizes.isfinite().all():  # An overflowed gradient passes through, as a loss scaler expects.
             return solution.fill_(math.nan)
-        run = _Run(matrix, torch.mul(part, scale, out=matrix.empty(part.shape[1], load.dtype)), tol)
-        while not (reached := run.iterate()) <= tol:
-            if not matrix.try_harder():
+        reached = math.inf
+        while not reached <= tol:
+            # A run that has got nowhere may have diverged, and then spoils its own estimates.
+            if not reached < 0.1:
+                run = _Run(matrix, torch.mul(part, scale, out=matrix.empty(part.shape[1], load.dtype)), tol)
+            reached = run.iterate()
+            if not reached <= tol and not matrix.try_harder():
                 raise ConvergenceError(
                     f"conjugate gradients stalled at a relative error of {reached:.1e}; "
                     "raise tol, or narrow the range of the weights"
@@ -116,13 +120,14 @@ class _Run:
         _, energy, coarse = matrix.descend(r.copy_(self.residual), image.zero_(), still)
         matrix.kernels.redirect(x.zero_(), direction.zero_(), image, still, still, matrix.labels, coarse)
         stride = _DEVICE_STRIDE if matrix.kernels is not cpu and matrix.method == "diagonal" else 1
-        rounding = (stride > 1) * 100 * torch.finfo(r.dtype).eps ** 2
+        floor = (allowed := (stride > 1) * 0.1 * _FLOAT32_GAIN) * energy
         renewed, worst, self.margin = energy, math.inf, np.ones(width)
         for count in range(1, matrix.steps + 1):
             curvature = matrix.dots(direction, matrix.product(direction, image))
             running = (curvature > 0) & (energy > 1e-60 * self.total_energy)
-            # Between two looks, a column that has reached its rounding waits.
-            step, previous = where(running & (energy > rounding * renewed), energy / curvature, 0), energy
+            # Between two looks, a column that has gained much waits, lest it go on into its rounding.
+            is_going = running & (energy > floor)
+            step, previous = where(is_going, energy / curvature, 0), energy
             self.total_energy += step * previous
             squared, energy, coarse = matrix.descend(r, image, step)
             if count % stride == 0:
@@ -131,10 +136,11 @@ class _Run:
                     self._commit(x.addcmul_(direction, torch.as_tensor(step, dtype=x.dtype)), r)
                     _, energy, coarse = matrix.descend(r, image, still)
                     # After a jump the old direction is of no use.
-                    running &= (energy < previous) & (step > 0)
+                    is_going &= energy < previous
                     renewed, step, worst = energy, still, max(worst, 2 * self.goal)
+                floor = allowed * (energy + 0.01 * renewed * (r.dtype != torch.float64))
             matrix.kernels.redirect(
-                x, direction, image, step, where(running, energy / previous, 0), matrix.labels, coarse
+                x, direction, image, step, where(is_going, energy / previous, 0), matrix.labels, coarse
             )
             if not worst > self.goal:
                 self.solution += x

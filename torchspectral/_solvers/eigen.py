@@ -55,16 +55,18 @@ class Spectrum:
         # Iterating pays only while three blocks fit well within the space that is searched.
         wanted = (k - shown).minimum(members.sizes - nullity)
         small = (members.sizes <= DENSE_NODES) | (members.sizes - nullity <= 6 * block_width(k))
-        small &= (members.sizes > 0) & (nullity <= max(DENSE_NODES, k))
+        small &= members.sizes > 0
         self.dense = None
         if small.any():
-            if (largest := int(members.sizes[small].max())) > MAX_DENSE_NODES:
+            kept = self._without_surplus(weight) if bool((nullity > k).any()) else members
+            if (largest := int(kept.sizes[: members.count][small].max())) > MAX_DENSE_NODES:
                 raise ValueError(
                     f"k is too large: {k} pairs of {largest} nodes need a dense decomposition, which is limited "
                     f"to {MAX_DENSE_NODES} nodes. Keep k below an eighth of the nodes"
                 )
-            chosen, first = small.nonzero()[:, 0], nullity * skip_null
-            self.dense = dense = DenseEigen(topology, weight, shift, mass, self.null, chosen, first, k, problem.ties)
+            chosen, first = small.nonzero()[:, 0], (nullity - members.sizes + kept.sizes[: members.count]) * skip_null
+            pencil = weight, shift, mass
+            self.dense = dense = DenseEigen(topology, kept, *pencil, self.null, chosen, first, k, problem.ties)
             self._raised[dense.members], self.labels[dense.members] = dense.values, dense.labels
             self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
 
@@ -90,6 +92,13 @@ class Spectrum:
         real = column < (members.sizes - nullity + shown)[:, None]
         self.labels, self.values = self.labels.where(real, -2 - column), self._raised + floor[:, None] * real
         self.vectors *= members.spread(self._signs(mass, init))
+
+    def _without_surplus(self, weight: Tensor) -> Members:
+        """The members, with their isolated nodes beyond the first k moved to one more."""
+        members, is_isolated = self.null.members, self.problem.topology.degrees(weight) == 0
+        isolated = Members(members.of_node.where(is_isolated, members.count), members.count + 1)
+        is_surplus = is_isolated & (isolated.rank >= self.problem.k)
+        return Members(members.of_node.where(~is_surplus, members.count), members.count + 1)
 
     def _signs(self, mass: Tensor, init: Tensor | None) -> Tensor:
         """±1 to agree with `init`, else to make the largest entry positive; near-ties go to the lowest index."""
@@ -140,7 +149,7 @@ class Spectrum:
     def resolve(self, load: Tensor) -> Tensor:
         """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
         result = torch.zeros_like(load)
-        if self.sparse and self.null.exists:
+        if self.null.exists and (self.dense is None or len(self.dense.nodes) < len(load)):
             values = self.null.members.spread(self._raised)
             result = self.null.mean(load).mul_(torch.where(values > 0, -1 / values, 0).to(load.dtype))
         for nodes, lead, solver in self.sparse:

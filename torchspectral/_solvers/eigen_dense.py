@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._graph import Topology
+from .._graph import Members, Topology
 from .null_space import NullSpace
 from .operator import row_bounds
 from .ties import clusters, inverse_gaps
@@ -18,6 +18,7 @@ class DenseEigen:
     def __init__(
         self,
         topology: Topology,
+        batch: Members,
         weight: Tensor,
         shift: Tensor,
         mass: Tensor,
@@ -27,7 +28,6 @@ class DenseEigen:
         k: int,
         ties: float,
     ) -> None:
-        batch = topology.members
         self.members = chosen[batch.sizes[chosen].argsort(stable=True)]
         sizes = batch.sizes[self.members]
         # Members of one size lie side by side, so each size is one stack of matrices.
@@ -50,7 +50,7 @@ class DenseEigen:
         flat[(row_start + batch.rank)[inside]] = ((degree + shift) / mass)[inside]
         tails, heads = topology.long_ends
         if len(inside) < topology.num_nodes:
-            kept = slot[tails] >= 0
+            kept = (slot[tails] >= 0) & (slot[heads] >= 0)
             tails, heads, weight = tails[kept], heads[kept], weight[kept]
         flat[row_start[heads] + batch.rank[tails]] = -weight * scale[tails] * scale[heads]  # The lower triangle.
         stacks = [

@@ -69,6 +69,7 @@ class LaplacianSolver:
         """For `(n, columns)` in float64."""
         network, components, (n, columns) = self.network, self.network.components, right.shape
         kernels = network.topology.kernels
+        right = right if network.units is None else right / network.units[:, None]
         totals = components.sum(right)
         load = kernels.empty(right, n, kernels.padded_width(columns))
         load[:, columns:] = 0

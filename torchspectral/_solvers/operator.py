@@ -30,7 +30,7 @@ def laplacian_product(
     diagonal = weight.new_zeros(n, dtype=dtype)
     if transposed and topology.directed:
         stencil = topology.incoming
-        diagonal = topology.degrees(weight).scatter_add_(0, topology.long_ends[1], -weight).to(dtype)
+        diagonal = topology.degrees(weight).to(dtype)
     values = kernels.fill_slots(stencil, weight, weight.new_ones(n), dtype)
 
     def product(x: Tensor) -> Tensor:

@@ -105,7 +105,7 @@ def _prune(vertices: Array, pool: Array, own: Any, p: Any, stamp: int) -> tuple:
             element.mark = 0
     middle = end
     for slot in range(np.uint64(own.start + own.elements), np.uint64(own.start + own.length)):
-        size = np.int64(vertices[pool[slot]].size)
+        size = vertices[pool[slot]].size
         if size > 0:
             pool[end], end, outside, key = pool[slot], end + 1, outside + size, key + pool[slot]
     pool[end] = pool[middle]

@@ -38,18 +38,20 @@ def _is_scattered(x: Array, neighbours: Array) -> bool:
 
 @threaded
 def _step_rows(part: int, parts: int, args: tuple) -> None:
-    starts, neighbours, values, diagonal, out, x, source, factors, scale, offset, carry, low, high, tile = args
+    starts, neighbours, values, diagonal, out, x, source, factors, scale, offset, carry, low, high, is_centred, tile = (
+        args
+    )
     first, last = row_span(starts, low, high, part, parts)
     scattered, final = _is_scattered(x, neighbours), np.uint64(len(values) - 1)
     for column in range(0, x.shape[1], len(tile)):
         factor = load(factors, 0, column, tile) if len(factors) else zeros(x, tile)
         for i in range(np.uint64(first), np.uint64(last)):
             own = load(x, i, column, tile)
-            flow = times(diagonal[i], own)
+            flow, centre = times(diagonal[i], own), own if is_centred else zeros(x, tile)
             for slot in range(np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)])):
                 if scattered:
                     prefetch(x, neighbours[min(slot + _LOOKAHEAD, final)], column, tile)
-                flow = fma(values[slot], minus(own, load(x, neighbours[slot], column, tile)), flow)
+                flow = fma(values[slot], minus(centre, load(x, neighbours[slot], column, tile)), flow)
             result = fma(scale, flow, times(offset, own))
             if len(factors):
                 result = fma(factor, load(source, i, column, tile), result)
@@ -71,6 +73,7 @@ def _recur(
     factors: Array,
     scalars: Array,
     wave: tuple[int, int, int],
+    is_centred: bool,
     tile: Tile,
 ) -> None:
     depth, height, lag = wave
@@ -80,7 +83,16 @@ def _recur(
                 low = front - (k - base) * lag
                 low, high = max(low, 0), min(low + height, len(x))
                 if low < high:
-                    terms = (factors[k : k + 1], scalars[k, 0], scalars[k, 1], scalars[k, 2], low, high, tile)
+                    terms = (
+                        factors[k : k + 1],
+                        scalars[k, 0],
+                        scalars[k, 1],
+                        scalars[k, 2],
+                        low,
+                        high,
+                        is_centred,
+                        tile,
+                    )
                     pair = (x, out) if k % 2 else (out, x)
                     _step_rows(threads, (starts, neighbours, values, diagonal) + pair + (source,) + terms)
 
@@ -115,7 +127,15 @@ def recur(
     for k in range(0, len(scalars), stride):
         steps = terms[1][k : k + stride], np.ascontiguousarray(scalars[k : k + stride], x.dtype)
         _recur(
-            threads_for(work), *matrix, out, x, terms[0], *steps, _wave(stencil, x, len(steps[1])), tile_for(x.shape[1])
+            threads_for(work),
+            *matrix,
+            out,
+            x,
+            terms[0],
+            *steps,
+            _wave(stencil, x, len(steps[1])),
+            stencil.is_centred,
+            tile_for(x.shape[1]),
         )
     return (current, previous) if len(scalars) % 2 else (previous, current)
 
