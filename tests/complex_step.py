@@ -1,4 +1,4 @@
-"""Dense references in NumPy. Inputs carry a tiny imaginary step, so the imaginary part of a result is its derivative."""
+"""Dense references in NumPy. Inputs carry a tiny imaginary step, so a result's imaginary part is its derivative."""
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._kernels import Layout, Stencil, kernels_for
+from .._kernels import Layout, Stencil, cpu, kernels_for
 from . import checks
 from .members import Members
 from .tracing import raw, untracked, value_range
 
 MAX_NODES = 2**30
 MAX_ENTRIES = 2**30
+_CACHED_BYTES = 2**22
 _OF_PAIRS = "members", "pieces", "long_ends", "stencil", "incoming", "ordering"
 
 
@@ -77,6 +78,11 @@ class Topology:
         other = Topology(layout, self.num_nodes, self.batch, self.directed)
         vars(other).update({name: vars(self)[name] for name in _OF_PAIRS if name in vars(self)})
         return other
+
+    def is_scattered(self, row_bytes: int) -> bool:
+        """Whether neighbours lie so far apart, in a block with rows of that size, that `ordering` may pay."""
+        is_large = self.kernels is cpu and self.num_nodes * row_bytes > _CACHED_BYTES
+        return is_large and 8 * self.stencil.bandwidth > self.num_nodes
 
     def degrees(self, weight: Tensor) -> Tensor:
         """The sum of pair weights at each node; for arcs, of those that leave it."""

@@ -110,6 +110,11 @@ def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return (mass[:, None] * y).mul_(x).sum(0, dtype=torch.float64)
 
 
+def gram(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """`yᵀ diag(mass) x` in float64, for widths that are multiples of 8."""
+    return (y.T @ (mass[:, None] * x)).double()
+
+
 def row_dots(y: Tensor, x: Tensor) -> Tensor:
     return torch.linalg.vecdot(y, x)
 

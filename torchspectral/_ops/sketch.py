@@ -42,13 +42,14 @@ class Sketch:
         if dim * max(topology.num_pairs // 64, 1) > MAX_SKETCH_ENTRIES:
             raise ValueError(f"a sketch of dimension {dim} is too large for this graph; lower dim, or raise eps")
         with untracked():  # Each graph of a batch gets the draws that it would get alone.
-            edges = Members(topology.members.of_node[topology.ends[0]], topology.members.count)
+            edges = Members(topology.members.of_node.index_select(0, topology.ends[0]), topology.members.count)
             self.codes = random_bytes(seeded(generator), weight.device, edges.largest, -(-dim // 8))
             self.codes = self.codes[edges.rank] if edges.count > 1 else self.codes
+            del edges
         self.weight, self.roots = weight, weight.detach().sqrt()
         if is_tracked(weight):
-            tails, heads = topology.long_ends
-            faint = weight <= _FAINT * torch.minimum(circuit.degree[tails], circuit.degree[heads])
+            degree = circuit.degree.detach()
+            faint = weight <= _FAINT * torch.minimum(*(degree.index_select(0, nodes) for nodes in topology.ends))
             self.weight = torch.where(faint, (weight + weight.detach()) / 2, weight)
             self.roots = torch.where(faint, self.roots, weight.where(~faint, 1).sqrt())
 
@@ -83,4 +84,6 @@ def resistance_embedding(
     if dim * g.num_nodes > MAX_SKETCH_ENTRIES:
         raise ValueError(f"dim = {dim} on {g.num_nodes} nodes is over the limit of {MAX_SKETCH_ENTRIES} entries")
     sketch = Sketch(Circuit(g, sketch_tolerance(g, tol)), dim, generator)
-    return g._per_node((sketch.columns(0, dim, sketch.weight) * dim**-0.5).to(g.dtype))
+    return g._per_node(
+        (sketch.columns(0, dim, sketch.weight).to(torch.promote_types(g.dtype, torch.float32)) * dim**-0.5).to(g.dtype)
+    )

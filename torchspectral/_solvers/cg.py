@@ -29,9 +29,8 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
     """
     solution, width = matrix.empty(load.shape[1], load.dtype), _BLOCK if matrix.kernels is cpu else _DEVICE_BLOCK
     for part, out in zip(load.split(width, 1), solution.split(width, 1), strict=True):
-        part = matrix.enter(part)
         # Each component gets the same say in the norms, and float32 cannot overflow.
-        sizes = matrix.groups.max(part.abs()).clamp_min_(TINY)
+        sizes = matrix.network.components.max(part.abs()).clamp_min_(TINY)
         scale = matrix.groups.spread(matrix.is_large[:, None] / sizes)
         if not sizes.isfinite().all():  # An overflowed gradient passes through, as a loss scaler expects.
             return solution.fill_(math.nan)
@@ -39,7 +38,7 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
         while not reached <= tol:
             # A run that has got nowhere may have diverged, and then spoils its own estimates.
             if not reached < 0.1:
-                run = _Run(matrix, torch.mul(part, scale, out=matrix.empty(part.shape[1], load.dtype)), tol)
+                run = _Run(matrix, matrix.enter(part).mul_(scale), tol)
             reached = run.iterate()
             if not reached <= tol and not matrix.try_harder():
                 raise ConvergenceError(
@@ -47,6 +46,7 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
                     "raise tol, or narrow the range of the weights"
                 )
         matrix.leave(run.solution.mul_(matrix.groups.spread(sizes / matrix.unit)), out)
+        del run
     return solution
 
 

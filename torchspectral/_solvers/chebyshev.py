@@ -5,10 +5,9 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
-from .._kernels import cpu
 
-_CACHED_BYTES, _REPAID = 2**22, 200
-"""Renumbering the nodes pays for a block beyond this size, over this many columns × steps."""
+_REPAID = 200
+"""Renumbering the nodes pays over this many columns × steps."""
 
 
 class Series:
@@ -24,8 +23,8 @@ class Series:
         self.topology, self.kernels, self.bound, self.power = topology, topology.kernels, bound, power
         (weight, shift, self.mass), self.columns = pencil, x.shape[1]
         self.width = self.kernels.padded_width(self.columns)
-        is_scattered = self.kernels is cpu and 8 * topology.stencil.bandwidth > len(x) and x.nbytes > _CACHED_BYTES
-        self.ordering = topology.ordering if is_scattered and len(coefficients) * self.width > _REPAID else None
+        is_repaid = len(coefficients) * self.width > _REPAID and topology.is_scattered(self.width * x.element_size())
+        self.ordering = topology.ordering if is_repaid else None
         self.stencil = topology.stencil if self.ordering is None else self.ordering.stencil
         scale = self._inner(2 / bound / self.mass)
         self.values = self.kernels.fill_slots(self.stencil, weight, scale, x.dtype)

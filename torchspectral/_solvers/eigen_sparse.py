@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .errors import ConvergenceError
 from .lobpcg import lobpcg
-from .operator import Operator
+from .operator import Operator, whole_vectors
 from .start import starting_block
 from .tactics import Tactics
 from .ties import clusters, inverse_gaps
@@ -47,7 +47,7 @@ class SparseEigen:
         Null vectors are left out of the sum.
         """
         block, count, pad = self.block, load.shape[1], torch.nn.functional.pad
-        padding = self.tactics.operator.kernels.padded_width(max(count, 8)) - count
+        padding = whole_vectors(count) - count
         shifts = pad(block.values[: count - null_columns], (null_columns, padding))
         labels = pad(self.labels[: count - null_columns], (null_columns, padding), value=-1)
         gaps = inverse_gaps(block.values[: block.converged], self._labels, shifts, labels)
@@ -81,18 +81,17 @@ class SparseEigen:
         """
         operator, (values, basis, converged, _, cut) = self.tactics.operator, self.block
         basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
-        weighted = operator.weighted(basis)
         inner = self.tactics.choose(float(values[0]), top, cut, 10.0)
         coarse = (values[:, None] - shifts).clamp_min(1e-3 * (cut - top) + 1e-300).reciprocal_().to(basis.dtype)
         coarse[:converged] = 0
 
         def precondition(block: Tensor) -> Tensor:
-            along = weighted.T @ block
+            along = operator.gram(basis, block).to(basis.dtype)
             outside = torch.addmm(block, basis, along, alpha=-1, out=operator.empty(block.shape[1]))
             result = operator.remove_null(inner(outside, shifts))
-            return result.addmm_(basis, coarse * along - weighted.T @ result)
+            return result.addmm_(basis, coarse * along - operator.gram(basis, result).to(basis.dtype))
 
-        along = weighted[:, :converged].T @ residual
+        along = operator.gram(basis, residual)[:converged].to(basis.dtype)
         solution = torch.mm(basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts)))
         # Loads on light nodes would dominate the norm and hide the error everywhere else.
         visible = operator.kernels.column_dots(operator.mass**2 / operator.mass.clamp_min(_LIGHT), residual, residual)

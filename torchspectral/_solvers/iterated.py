@@ -128,7 +128,9 @@ class IteratedMatrix:
         return True
 
     def enter(self, x: Tensor) -> Tensor:
-        return x if self._ordering is None else self._ordering.enter(x, self.kernels.empty(x, *x.shape))
+        """As a new tensor."""
+        out = self.kernels.empty(x, *x.shape)
+        return out.copy_(x) if self._ordering is None else self._ordering.enter(x, out)
 
     def leave(self, x: Tensor, out: Tensor) -> Tensor:
         return out.copy_(x) if self._ordering is None else out.index_copy_(0, self._ordering.order, x)

@@ -60,9 +60,8 @@ class _Search:
         self.operator, self.width = operator, x.shape[1]
         self.restart(x)
 
-    def _gram(self, blocks: list[Tensor], weighted: Tensor) -> Tensor:
-        products = [block.T @ weighted for block in blocks]
-        return (torch.cat(products) if len(blocks) > 1 else products[0]).double()
+    def _gram(self, blocks: list[Tensor], x: Tensor) -> Tensor:
+        return torch.cat([self.operator.gram(block, x) for block in blocks])
 
     def _combine(self, x: Tensor, coefficients: Tensor) -> Tensor:
         return torch.mm(x, coefficients.to(x.dtype), out=self.operator.empty(coefficients.shape[1]))
@@ -75,12 +74,11 @@ class _Search:
         """Rayleigh–Ritz on x alone. Rounding noise takes the place of any directions that x has lost."""
         operator = self.operator
         for _ in range(4):
-            weighted = operator.weighted(operator.remove_null(x))
-            basis, lost = _whitening(overlap := self._gram([x], weighted), operator.eps)
+            basis, lost = _whitening(overlap := operator.gram(operator.remove_null(x), x), operator.eps)
             if not lost:
                 break
             x = self._combine(x, basis)
-        values, vectors = torch.linalg.eigh(basis.T @ self._gram([operator.apply(x)], weighted) @ basis)
+        values, vectors = torch.linalg.eigh(basis.T @ operator.gram(operator.apply(x), x) @ basis)
         rotation = basis @ vectors
         self._adopt(values, self._combine(x, rotation))
         self.step: Tensor | None = None
@@ -95,18 +93,15 @@ class _Search:
     def descend(self, correction: Tensor, active: slice) -> None:
         """Rayleigh–Ritz on x, the previous step and the correction. Only `active` columns keep a step."""
         operator, width, x = self.operator, self.width, self.x
-        weighted = operator.weighted(x)
-        overlap = self._gram([x], weighted)
-        stiffness = self._gram([weighted], self.residual) + overlap * self.values
-        operator.remove_null(correction).addmm_(x, weighted.T @ correction, alpha=-1)
+        overlap = operator.gram(x, x)
+        stiffness = operator.gram(x, self.residual) + overlap * self.values
+        operator.remove(x, operator.remove_null(correction))
         blocks = [x]
         for block in [correction] + ([] if self.step is None else [self.step]):
             # Near convergence these are mostly rounding, in which Rayleigh–Ritz would find the null space.
             blocks.append(operator.remove_null(block))
-            image = operator.apply(block).mul_(operator.mass[:, None])
-            stiffness = _bordered(stiffness, self._gram(blocks, image))
-            overlap = _bordered(overlap, self._gram(blocks, torch.mul(block, operator.mass[:, None], out=image)))
-
+            stiffness = _bordered(stiffness, self._gram(blocks, operator.apply(block)))
+            overlap = _bordered(overlap, self._gram(blocks, block))
         # Within a large eigenspace every move is free, and rounding would choose wild ones. Make them cost a little.
         stiffness.diagonal()[width:] *= 1 + operator.eps ** (2 / 3)
         basis, lost = _whitening(overlap, operator.eps)
@@ -116,7 +111,7 @@ class _Search:
         step = self._combine(correction, pieces[1])
         if self.step is not None:
             step.addmm_(self.step, pieces[2])
-        self._adopt(values[:width], operator.remove_null(torch.addmm(step, x, pieces[0], out=weighted)))
+        self._adopt(values[:width], operator.remove_null(torch.addmm(step, x, pieces[0], out=operator.empty(width))))
         self.step, self.beyond = operator.columns(step, active), float(values[min(width, len(values) - 1)])
         self.is_orthonormal = False
 

@@ -107,8 +107,12 @@ class Operator:
         out = self.empty(x.shape[1]) if out is None else out
         return self.recur(out, x, PRODUCT, x, None if shifts is None else -shifts[None])[1]
 
-    def weighted(self, x: Tensor) -> Tensor:
-        return torch.mul(x, self.mass[:, None], out=self.empty(x.shape[1]))
+    def gram(self, y: Tensor, x: Tensor) -> Tensor:
+        return self.kernels.gram(self.mass, y, x)
+
+    def remove(self, basis: Tensor, x: Tensor) -> Tensor:
+        """Project out an orthonormal basis, in place."""
+        return x.addmm_(basis, self.gram(basis, x).to(x.dtype), alpha=-1)
 
     def dots(self, y: Tensor, x: Tensor) -> Tensor:
         return self.kernels.column_dots(self.mass, y, x)

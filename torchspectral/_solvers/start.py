@@ -57,7 +57,7 @@ def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, cut: float, goal:
     while (degree := math.ceil(_STAGE_DAMPING / growth_rate(0.0, cut))) < tactics.budget / 4:
         x = operator.remove_null(Chebyshev(operator, cut, max(degree, 2)).filter(x))
         if known is not None:
-            x.addmm_(known, known.T @ operator.weighted(x), alpha=-1)
+            operator.remove(known, x)
         low, high = map(float, _quotients(operator, x).aminmax())
         # Unequal quotients mean that few eigenvectors are left, and the columns would soon be dependent.
         if high > 1.6 * low or not goal < high < 0.5 * cut:

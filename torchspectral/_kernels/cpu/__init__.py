@@ -7,6 +7,7 @@ from .dense import argsort, eigh, nearest, row_dots, within
 from .elimination import eliminate
 from .forest import Forest, aggregates, routing_energy, spanning_forest
 from .grid import grid_steps
+from .krylov import gram
 from .lanes import padded_width
 from .levelling import level_exactly, minimum_cut
 from .ordering import affordable_order, minimum_degree

@@ -1,8 +1,10 @@
-"""Products with a tall basis that is stored as `(blocks, n, 8)`. BLAS takes six times as long on so few columns."""
+"""Products of tall blocks, on which BLAS is several times slower. A basis is `(blocks, n, columns)`."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from .jit import Array, even_span, helper, kernel, threaded, threads_for
+from .jit import Array, array, even_span, helper, kernel, threaded, threads_for
 from .lanes import Tile, fma, load, store, tile_for, times, zeros
 
 BLOCK = 8
@@ -11,24 +13,41 @@ _ROW, _STRETCH = (0,) * BLOCK, 256
 
 @threaded
 def _project_part(part: int, parts: int, args: tuple) -> None:
-    basis, mass, partial, sums = args
-    (first, last), x, run = even_span(len(mass), part, parts), basis[-1], partial[part]
+    """Short stretches of rows in the working precision, added up in float64."""
+    basis, x, mass, partial, sums, tile = args
+    (first, last), run, width = even_span(len(mass), part, parts), partial[part], basis.shape[2]
     for start in range(first, last, _STRETCH):
         for index in range(len(basis)):
             block = basis[index]
-            for r in range(0, BLOCK, 4):
-                a = b = c = d = zeros(x, _ROW)
-                for i in range(np.uint64(start), np.uint64(min(start + _STRETCH, last))):
-                    row = times(mass[i], load(x, i, 0, _ROW))
-                    a, b = fma(block[i, r], row, a), fma(block[i, r + 1], row, b)
-                    c, d = fma(block[i, r + 2], row, c), fma(block[i, r + 3], row, d)
-                store(run, r, 0, a)
-                store(run, r + 1, 0, b)
-                store(run, r + 2, 0, c)
-                store(run, r + 3, 0, d)
-            for r in range(BLOCK):
-                for column in range(BLOCK):
-                    sums[part, BLOCK * index + r, column] += run[r, column]
+            for r in range(0, width, 4):
+                for column in range(0, x.shape[1], len(tile)):
+                    a = b = c = d = zeros(x, tile)
+                    for i in range(np.uint64(start), np.uint64(min(start + _STRETCH, last))):
+                        row = times(mass[i], load(x, i, column, tile))
+                        a, b = fma(block[i, r], row, a), fma(block[i, r + 1], row, b)
+                        c, d = fma(block[i, r + 2], row, c), fma(block[i, r + 3], row, d)
+                    store(run, 0, column, a)
+                    store(run, 1, column, b)
+                    store(run, 2, column, c)
+                    store(run, 3, column, d)
+                for k in range(4):
+                    for column in range(x.shape[1]):
+                        sums[part, width * index + r + k, column] += run[k, column]
+
+
+@kernel
+def _project(threads: int, args: tuple) -> None:
+    _project_part(threads, args)
+
+
+def gram(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    left, right, width = array(y)[None], array(x), x.shape[1]
+    # Four rows of sums must fit in the registers.
+    lanes = next(lanes for lanes in (24, 16, 8) if width % lanes == 0 and lanes * x.itemsize <= 96)
+    threads, tile = threads_for(left.size * width // 8), (0,) * lanes
+    sums, partial = np.zeros((threads, y.shape[1], width)), np.empty((threads, 8, width), right.dtype)
+    _project(threads, (left, right, array(mass), partial, sums, tile))
+    return torch.from_numpy(sums.sum(0))
 
 
 @threaded
@@ -80,7 +99,7 @@ def _triangulate(dots: Array, eps: float) -> float:
 @kernel
 def _orthonormalize(threads: int, basis: Array, mass: Array, eps: float, sums: Array, scratch: tuple) -> float:
     (partial, wide, coefficients), dots, known = scratch, sums[0], sums.shape[1] - BLOCK
-    _project_part(threads, (basis, mass, partial, sums))
+    _project_part(threads, (basis, basis[-1], mass, partial, sums, _ROW))
     for k in range(len(dots)):
         for column in range(BLOCK):
             dots[k, column] = sums[:, k, column].sum()

@@ -81,29 +81,41 @@ def merge(edge_index: Tensor, num_nodes: int, directed: bool) -> Layout:
     return Layout(_tensor(work[4:, :pairs].copy()), *map(torch.from_numpy, (pair_of, *facts)))
 
 
+@threaded
+def _place_slots(part: int, parts: int, args: tuple) -> None:
+    """Each thread reads all edges, and writes the rows of its own nodes."""
+    ends, sides, limits, starts, neighbours, edges = args
+    low, high = limits[part], limits[part + 1]
+    for edge in range(ends.shape[1]):
+        for side in range(sides):
+            if low <= ends[side, edge] < high:
+                cursor = np.uint64(ends[side, edge] + 1)
+                slot = starts[cursor]
+                neighbours[slot], edges[slot] = ends[1 - side, edge], edge
+                starts[cursor] += 1
+
+
 @kernel
-def _compress(ends: Array, sides: int, starts: Array, neighbours: Array, edges: Array) -> int:
+def _compress(ends: Array, sides: int, limits: Array, starts: Array, neighbours: Array, edges: Array) -> int:
     """Returns the bandwidth."""
     # Counts go two places ahead, so that the cursors finish as the row starts.
-    for side in range(sides):
-        for node in ends[side]:
-            starts[node + 2] += 1
-    _running_total(starts)
-    farthest = 0
+    farthest, parts = 0, len(limits) - 1
     for edge in range(ends.shape[1]):
         farthest = max(farthest, abs(np.int64(ends[0, edge]) - ends[1, edge]))
         for side in range(sides):
-            cursor = np.uint64(ends[side, edge] + 1)
-            slot = starts[cursor]
-            neighbours[slot], edges[slot] = ends[1 - side, edge], edge
-            starts[cursor] += 1
+            starts[ends[side, edge] + 2] += 1
+    _running_total(starts)
+    for part in range(parts):
+        limits[part], limits[part + 1] = row_span(starts[1:], 0, len(starts) - 2, part, parts)
+    _place_slots(parts, (ends, sides, limits, starts, neighbours, edges))
     return farthest
 
 
 def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
     sides = 1 + both_ways
     starts, slots = np.zeros(num_nodes + 2, np.uint32), _int32(2, sides * ends.shape[1])
-    bandwidth = _compress(indices(ends), sides, starts, slots[0], slots[1])
+    limits = np.empty(threads_for(ends.shape[1] // 16) + 1, np.int64)
+    bandwidth = _compress(indices(ends), sides, limits, starts, slots[0], slots[1])
     return Stencil(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]), bandwidth)
 
 
