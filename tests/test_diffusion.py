@@ -241,7 +241,7 @@ def test_layers(layer, function):
         (lambda g, x: ts.polynomial_filter(g, x, []), "coefficients must"),
         (lambda g, x: ts.polynomial_filter(g, x, [1], basis="power"), "basis must"),
         (lambda g, x: ts.spectral_filter(g, x, torch.log), r"fn\(eigenvalues\) must be finite"),
-        (lambda g, x: ts.random_walk_encoding(ts.graphs.path(60_000), 2), "quadratic"),
+        (lambda g, x: ts.random_walk_encoding(ts.graphs.star(60_000), 2), "limited to reaching"),
         (lambda g, x: ts.nn.PPRDiffusion(2), "teleport must be"),
     ],
 )
@@ -255,3 +255,28 @@ def test_recurrences_in_waves(monkeypatch, cached_bytes):
     monkeypatch.setattr("torchspectral._kernels.cpu.products._CACHED_BYTES", cached_bytes)
     g, x, p = inputs(oracle.weighted(ts.graphs.grid(70, 3)))
     check(ts.ppr(g, x, p), dense_ppr(oracle.laplacian(oracle.adjacency(g), "sym"), x, p), g.weight, x, p)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_walks_that_share_a_column(backend, directed):
+    g = oracle.learnable(oracle.weighted(ts.Graph(ts.graphs.small_world(400, 4, 0.01).edge_index, directed=directed)))
+    walk = torch.eye(400) - oracle.laplacian(oracle.adjacency(g), "rw")
+    expected = torch.stack([walk.matrix_power(k).diagonal() for k in range(1, 6)], 1)
+    assert_close(actual := ts.random_walk_encoding(g, 5), expected)
+    assert_close(*(oracle.gradient(chances.square().sum(), g.weight)[0] for chances in (actual, expected)))
+
+
+def test_return_chances_on_a_large_mesh():
+    chances = ts.random_walk_encoding(ts.graphs.grid(300, 300, periodic=True), 4)
+    assert_close(chances, torch.tensor([0, 1 / 4, 0, 9 / 64]).expand(90_000, 4), 1e-6)
+
+
+def test_a_scattered_graph_is_renumbered_unseen():
+    g, names = oracle.learnable(oracle.weighted(ts.graphs.grid(150, 150))), torch.randperm(22_500)
+    x, tau = (torch.rand(shape, dtype=torch.float64, requires_grad=True) for shape in ((22_500, 30), ()))
+    shuffled, probe = ts.Graph(names[g.edge_index], g.weight), torch.randn_like(x)
+    results = ts.heat(shuffled, x[names.argsort()], 2 + tau, tau=tau)[names], ts.heat(g, x, 2 + tau, tau=tau)
+    assert "ordering" in vars(shuffled._topology) and "ordering" not in vars(g._topology)
+    assert_close(*results)
+    for pair in zip(*(oracle.gradient((y * probe).sum(), g.weight, x, tau) for y in results), strict=True):
+        assert_close(*pair)

@@ -56,6 +56,30 @@ def test_results_do_not_depend_on_threads(threads, sides):
             assert_close(values, expected, 1e-13)
 
 
+def test_threads_share_a_fresh_graph(threads):
+    threads(2)
+    x, edges = torch.randn(20_000, 8, dtype=torch.float64), oracle.weighted(ts.graphs.small_world(20_000, 6))
+    calls = [
+        lambda g: ts.eigenpairs(g, 4, tol=1e-6)[0],
+        lambda g: ts.heat(g, x, 3.0),
+        lambda g: ts.solve(g, x),
+        lambda g: ts.resistance_embedding(g, 8),
+        lambda g: ts.tv_prox(g, x[:, :2], 0.1),
+        lambda g: ts.pagerank(g),
+    ]
+
+    def run(g, call):
+        return (result := call(g)), oracle.gradient(result.square().sum(), g.weight)[0]
+
+    shared = oracle.learnable(ts.Graph(edges.edge_index, edges.weight))
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(run, [shared] * len(calls), calls))
+    threads(1)
+    for call, found in zip(calls, together, strict=True):
+        for pair in zip(found, run(oracle.learnable(edges), call), strict=True):
+            assert_close(*pair, 1e-7)
+
+
 def test_read_only_install_and_lazy_imports(tmp_path):
     package = shutil.copytree(Path(ts.__file__).parent, tmp_path / "torchspectral", ignore=lambda *_: ["__pycache__"])
     # Permissions do not bind root, but a file where the cache folder should be does.

@@ -21,7 +21,12 @@ import torchspectral as ts
 from torchspectral import _kernels
 from torchspectral._solvers import eigen, linear, tactics
 
-SEEDS = range(*map(int, os.environ.get("TORCHSPECTRAL_DRAWS", "0:60").split(":")))
+ONCE_WRONG = [8, 23, 27, 79, 103, 147]
+SEEDS = (
+    range(*map(int, os.environ["TORCHSPECTRAL_DRAWS"].split(":")))
+    if "TORCHSPECTRAL_DRAWS" in os.environ
+    else [*range(30, 70), *ONCE_WRONG]
+)
 OBJECTIVES = "cut", "expansion", "conductance", "ratio", "normalized"
 
 

@@ -43,7 +43,7 @@ def _simple(tails: Tensor, heads: Tensor, n: int) -> Graph:
 
 def _affordable(edges: float) -> None:
     if edges > MAX_ENTRIES:
-        raise ValueError(f"this graph would have about {edges:.3g} edges; the limit is 2**30")
+        raise ValueError(f"this graph would have about {edges:.3g} nodes or edges; the limit is 2**30")
 
 
 def path(n: int) -> Graph:
@@ -81,7 +81,8 @@ def star(n: int) -> Graph:
 
 def tree(n: int, branching: int = 2) -> Graph:
     """n nodes filled in level by level, each with up to `branching` children."""
-    children = torch.arange(1, checks.integer("n", n))
+    _affordable(checks.integer("n", n))
+    children = torch.arange(1, n)
     return _simple((children - 1) // checks.integer("branching", branching), children, n)
 
 
@@ -106,6 +107,7 @@ def dumbbell(clique_size: int, path_size: int = 0) -> Graph:
 def expander(n: int, degree: int = 4, *, generator: Generator | None = None) -> Graph:
     """A union of random cycles through all nodes, and a matching if `degree` is odd. Repeated edges merge."""
     n, degree, generator = checks.integer("n", n, 3), checks.integer("degree", degree, 2), seeded(generator)
+    _affordable(n * degree / 2)
     tours = [torch.randperm(n, generator=generator) for _ in range((degree + 1) // 2)]
     pairs = [torch.stack([tour, tour.roll(1)]) for tour in tours]
     pairs[-1] = pairs[-1][:, 1::2] if degree % 2 else pairs[-1]
@@ -118,6 +120,7 @@ def small_world(n: int, degree: int = 4, p: float = 0.1, *, generator: Generator
     n, generator = checks.integer("n", n, 3), seeded(generator)
     if checks.integer("degree", degree, 2) % 2 or degree >= n:
         raise ValueError(f"degree must be even and below n = {n}, got {degree}")
+    _affordable(n * degree / 2)
     tails = torch.arange(n).repeat(degree // 2)
     offsets = torch.arange(1, degree // 2 + 1).repeat_interleave(n)
     moved = torch.rand(len(tails), generator=generator) < checks.scalar("p", p, tails.device, 0, 1)
@@ -128,6 +131,7 @@ def small_world(n: int, degree: int = 4, p: float = 0.1, *, generator: Generator
 def heavy_tailed(n: int, links: int = 3, *, generator: Generator | None = None) -> Graph:
     """Preferential attachment: each new node draws `links` earlier ones in proportion to their degree."""
     n, links = checks.integer("n", n), checks.integer("links", links)
+    _affordable(n * links)
     tails = torch.arange(1, n).repeat_interleave(links)
     # A uniform end of an earlier edge is a draw by degree. If that end is a head, follow it to its own draw.
     draw = (torch.rand(len(tails), dtype=torch.float64, generator=seeded(generator)) * 2 * links * (tails - 1)).long()
@@ -157,7 +161,7 @@ def _chances(sizes: Sequence[int], p_in: float, p_out: float) -> tuple[Tensor, l
     inside, across = (
         float(checks.scalar(name, p, torch.device("cpu"), 0, 1)) for name, p in (("p_in", p_in), ("p_out", p_out))
     )
-    _affordable((sum(counts) ** 2 * across + sum(size**2 for size in counts) * inside) / 2)
+    _affordable(max(sum(counts), (sum(counts) ** 2 * across + sum(size**2 for size in counts) * inside) / 2))
     blocks = [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(counts, initial=0))]
     pairs = [(a, b, inside if a is b else across) for a, b in itertools.combinations_with_replacement(blocks, 2)]
     return torch.repeat_interleave(torch.tensor(counts)), pairs
@@ -214,6 +218,7 @@ def two_moons(
     Returns their self-tuned `knn_graph`, the points and each point's moon.
     """
     n, generator = checks.integer("n", n, 2), seeded(generator)
+    _affordable(n)
     labels, angle = (torch.arange(n) >= n // 2).long(), math.pi * torch.rand(n, generator=generator)
     points = torch.randn(n, checks.integer("dimension", dimension, 2), generator=generator)
     points *= checks.scalar("noise", noise, points.device, 0)

@@ -142,8 +142,10 @@ def best_time(call: Callable[[], Any]) -> float:
 def alarm(seconds: float) -> Iterator[None]:
     """End the process if the block takes longer. A factorization that fills in cannot be interrupted otherwise."""
     signal.setitimer(signal.ITIMER_REAL, seconds)
-    yield
-    signal.setitimer(signal.ITIMER_REAL, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _record(cell: Any, seconds: float) -> None:
@@ -163,6 +165,12 @@ def in_child(method: str, measure: Callable[..., None], *args: Any) -> float:
 def preload(module: str) -> None:
     """Let `in_child("forkserver", ...)` skip the imports. A plain fork hangs a peer that shares torch's OpenMP."""
     multiprocessing.set_forkserver_preload([module])
+
+
+def gibibytes(field: str) -> float:
+    """This process's `VmRSS` or `VmHWM`."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(field)) / 2**20
 
 
 def print_header(*cells: str) -> None:

@@ -51,19 +51,14 @@ def _addmm_loop(walk: Tensor, x: Tensor) -> Tensor:
     return z
 
 
-def _kibibytes(field: str) -> int:
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith(field))
-
-
 def _peak_memory(name: str, edges: EdgeList, record: Callable[[float], None]) -> None:
     for graph in (common.family("grid2d", 100, 0).both_ways(), edges):
         step = _trained(_layer(name, graph.edge_index), torch.randn(graph.num_nodes, CHANNELS), graph.weight)
         with open("/proc/self/clear_refs", "w") as peak:
             peak.write("5")
-        before = _kibibytes("VmRSS")
+        before = common.gibibytes("VmRSS")
         step()
-    record(_kibibytes("VmHWM") - before)
+    record(common.gibibytes("VmHWM") - before)
 
 
 def _check(ours: Tensor, theirs: Tensor | np.ndarray) -> None:

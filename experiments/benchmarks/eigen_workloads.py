@@ -1,4 +1,4 @@
-"""Whole jobs: a training step of `learn_graph`, a batch of molecules, start-up, and growth with size."""
+"""Whole jobs: a training step of `learn_graph`, and start-up."""
 
 import subprocess
 import sys
@@ -15,16 +15,6 @@ start = time.perf_counter()
 import torchspectral as ts
 ts.eigenpairs(ts.graphs.grid(20, 20), 4)
 print(time.perf_counter() - start)
-"""
-_SCALE = """
-import resource, torch, torchspectral as ts
-from experiments.benchmarks import common
-ts.eigenpairs(ts.graphs.grid(20, 20), 16)
-edges = common.family({name!r}, {n}, 0)
-edges.weight.requires_grad_()
-forward, (_, vectors) = common.timed(lambda: ts.eigenpairs(ts.Graph(*edges), 16))
-backward, _ = common.timed(lambda: vectors.backward(torch.randn_like(vectors)))
-print(f"{{forward:.1f}} s + {{backward:.1f}} s, {{resource.getrusage(0).ru_maxrss / 2**20:.2f}} GiB in the process")
 """
 
 
@@ -52,11 +42,6 @@ def training_step() -> None:
 def main() -> None:
     training_step()
     print(f"Import and first call, kernels cached: {min(float(_fresh_process(_START_UP)) for _ in range(3)):.2f} s")
-    for name in ("grid2d", "heavy_tailed"):
-        for n in (10**5, 10**6):
-            print(
-                f"{name}, {n:,} nodes, forward + backward: {_fresh_process(_SCALE.format(name=name, n=n))}", flush=True
-            )
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from torch import Tensor
 from .tracing import raw, untracked, value_range
 
 Scalar = float | Tensor
+MAX_RESULT_ENTRIES = 2**31
 
 
 def tensor(name: str, value: Any, device: torch.device | None = None) -> Tensor:
@@ -97,6 +98,12 @@ def integer(name: str, value: Any, low: int = 1) -> int:
     if value < low:
         raise ValueError(f"{name} must be at least {low}, got {value}")
     return operator.index(value)
+
+
+def affordable(name: str, count: int, entries: int) -> None:
+    """`count` results of that many entries each."""
+    if count * entries > MAX_RESULT_ENTRIES:
+        raise ValueError(f"{name} is too large: {count} × {entries} numbers are over the limit of 2**31")
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import constant, label_components
-from .._autograd.solve import inverse_form, linear_solve, shifted_solve
+from .._autograd.solve import inverse_form, linear_solve
 from .._autograd.weights import merged_weight
-from .._graph import Graph, Members, Topology, checks
+from .._graph import Graph, Members, checks
 from .._graph.tracing import is_tracked, value_range
 from .._solvers.linear import SymmetricSystem, refuse_loose_clusters
 from .blocks import in_blocks
@@ -18,20 +18,6 @@ from .normalize import require_undirected, with_loops
 
 def solve_tolerance(tol: float | None, dtype: torch.dtype) -> float:
     return checks.tolerance(tol, 1e-12 if dtype == torch.float64 else 1e-5)
-
-
-def ranking_tolerance(dtype: torch.dtype) -> float:
-    """Tighter than the dtype, since small scores are read as closely as large ones."""
-    return 1e-13 if dtype == torch.float64 else 1e-9
-
-
-def walk_solve(
-    topology: Topology, transposed: bool, weight: Tensor, shift: Tensor, right: Tensor, tol: float
-) -> Tensor:
-    """`(L + diag(shift))⁻¹ right`, or with `Lᵀ`, for a positive shift."""
-    if topology.directed:
-        return shifted_solve(topology, transposed, weight, shift, right, tol)
-    return linear_solve(SymmetricSystem(topology, tol, False), weight, shift, right)
 
 
 class Circuit:

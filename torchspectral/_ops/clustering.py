@@ -105,6 +105,7 @@ def spectral_clustering(
     checks.one_of("method", method, METHODS)
     g, generator = require_undirected(as_graph(g)), seeded(generator)
     k, seed = within_size(g, k, "classes"), draw_seed(generator)
+    checks.affordable("k", min(k, g._topology.members.largest), g.num_nodes)
     if tau is not None:
         if method not in ("auto", "regularized"):
             raise ValueError(f'tau belongs to method="regularized", not to {method!r}')

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import label_components
+from .._autograd.solve import linear_solve, shifted_solve
 from .._graph import GraphLike, checks
 from .._graph.tracing import eager, value_range
-from .circuit import ranking_tolerance, walk_solve
+from .._solvers.linear import SymmetricSystem
 from .filtering import DENSE_FILTER_NODES, Response, Signal
 from .normalize import Norm, require_undirected
 
 MIN_TELEPORT = 1e-10
 """Below it, rounding divided by the teleport would show in the result."""
+_SOLVED_TELEPORT = 1e-3  # Below it a solve is quicker than a series.
 _HEAT_PAIRS = 16, 64, 256
 
 
@@ -98,7 +100,8 @@ def ppr(
         return teleport / (teleport + (1 - teleport) * values)
 
     if steps is None:
-        result = None if signal.graph.directed else signal.expanded(exact)
+        is_solved = signal.graph.directed or (len(teleport) == 1 and value_range(teleport)[0] < _SOLVED_TELEPORT)
+        result = None if is_solved else signal.expanded(exact)
         return signal.finish(_solved_ppr(signal, teleport) if result is None else result)
 
     def truncated(values: Tensor) -> Tensor:
@@ -147,9 +150,12 @@ def _walk(signal: Signal, response: Response, steps: int, *factors: Tensor) -> T
 
 def _solved_ppr(signal: Signal, teleport: Tensor) -> Tensor:
     parts, (weight, shift, mass) = signal.parts, signal.parts.pencil()
-    right, tol = teleport * parts.scale(signal.rows.double(), parts.power), ranking_tolerance(signal.dtype)
-    solutions = [
-        walk_solve(parts.topology, parts.power == 0, (1 - a) * weight, (1 - a) * shift + a * mass, columns, tol)
-        for a, columns in zip(teleport, right.chunk(len(teleport), 1), strict=True)
-    ]
+    right, tol = teleport * parts.scale(signal.rows.double(), parts.power), max(signal.tol / 10, 1e-13)
+    solutions = []
+    for a, columns in zip(teleport, right.chunk(len(teleport), 1), strict=True):
+        system = (1 - a) * weight, (1 - a) * shift + a * mass, columns
+        if parts.topology.directed:
+            solutions.append(shifted_solve(parts.topology, parts.power == 0, *system, tol))
+        else:
+            solutions.append(linear_solve(SymmetricSystem(parts.topology, tol, False), *system))
     return parts.scale(torch.cat(solutions, 1), 1 - parts.power)

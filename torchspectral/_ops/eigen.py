@@ -14,8 +14,6 @@ from .._solvers.eigen import EigenProblem
 from .._solvers.ties import tie_width
 from .normalize import Norm, normalize, require_undirected
 
-_MAX_VECTOR_ENTRIES = 2**31
-
 
 @eager
 def eigenpairs(
@@ -90,8 +88,7 @@ def decompose(
 
     Accuracy suits `dtype`, by default the graph's.
     """
-    if max(g.num_nodes, g._topology.members.count * k) * k > _MAX_VECTOR_ENTRIES:
-        raise ValueError(f"k is too large: {k} vectors on {g.num_nodes} nodes are over the limit of 2**31 entries")
+    checks.affordable("k", k, max(g.num_nodes, g._topology.members.count * k))
     dtype = torch.promote_types(dtype or g.dtype, torch.float32)
     tol = checks.tolerance(tol, 1e-10 if dtype == torch.float64 else 1e-3)
     parts = normalize(g, norm, tau, mass)

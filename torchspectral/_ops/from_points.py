@@ -10,14 +10,15 @@ from .._autograd.apply import edge_form
 from .._graph import Graph, Topology, checks
 from .._graph.tracing import eager, raw, untracked
 from .._kernels import kernels_for
+from .randomness import seeded, uniform
 
-MAX_FULL_PAIRS = 2**26
+MAX_FULL_PAIRS, MAX_NEAR_PAIRS = 2**26, 2**28
 
 
 def gaussian_weights(exponent: Tensor, dtype: torch.dtype) -> Tensor:
     """`exp(−exponent)`, cut to 0 before its reciprocal, which a gradient in a weight can reach, would overflow."""
     limit = 300.0 if dtype == torch.float64 else 69.0
-    return ((-exponent.clamp_max(limit)).exp() * (exponent < limit)).to(dtype)
+    return exponent.masked_fill(exponent >= limit, math.inf).neg_().exp_().to(dtype)
 
 
 class Cloud:
@@ -47,24 +48,44 @@ class Cloud:
     @untracked()
     def choices(self, k: int) -> tuple[Tensor, Tensor]:
         """The arcs from each point to its k nearest, and which of them reach the last of those."""
+        if self.size * min(k, self.members.largest) > MAX_NEAR_PAIRS:
+            raise ValueError(f"{k} neighbours for each of {self.size} points are over the limit of 2**28 pairs")
         found = self.kernels.nearest(self.points, k, self.member)
         rows, places = (found >= 0).nonzero().T
         return self.order[torch.stack([rows, found[rows, places]])], places == (found >= 0).sum(1)[rows] - 1
 
     @untracked()
     def within(self, radius: float) -> Tensor:
+        if (total := self.size**2 / 2) > MAX_NEAR_PAIRS:  # A sample of the pairs tells how many there will be.
+            count = min(int(100 * total / MAX_NEAR_PAIRS), 2**20)
+            i, j = (uniform(seeded(None), self.order.device, 2, count) * self.size).long()
+            is_near = (self.points[i] - self.points[j]).norm(dim=1) <= radius
+            is_near &= (i != j) & (self.members.of_node[self.order[i]] == self.members.of_node[self.order[j]])
+            if (found := int(is_near.sum())) >= 10 and (pairs := total * found / count) > MAX_NEAR_PAIRS:
+                raise ValueError(f"radius {radius:.3g} joins about {pairs:.1e} pairs, over the limit of 2**28")
         return self.order[self.kernels.within(self.points, radius, self.member)]
+
+    @untracked()
+    def all_pairs(self) -> Tensor:
+        members, places = self.members, torch.arange(self.size, device=self.order.device)
+        later = (members.starts + members.sizes)[members.of_node[self.order]] - 1 - places
+        tails = torch.repeat_interleave(later)
+        heads = torch.arange(len(tails), device=tails.device).add_((places + 1 + later - later.cumsum(0))[tails])
+        return torch.stack([tails, heads]) if self.batch is None else self.order[torch.stack([tails, heads])]
 
     def pairs(self, arcs: Tensor) -> tuple[Topology, Tensor]:
         """The distinct pairs among the arcs, and their squared lengths."""
-        topology = Topology(arcs, self.size, None, False)
+        topology = Topology(arcs, self.size, self.batch, False)
         return topology, edge_form(topology, self.x, self.x)
 
-    def graph(self, topology: Topology, exponent: Tensor, kept: Tensor | slice = slice(None)) -> Graph:
-        edge_index = torch.stack(topology.long_ends)[:, kept]
-        return Graph(edge_index, gaussian_weights(exponent[kept], self.dtype), self.size, batch=self.batch)._shaped(
-            self.shape
-        )
+    def graph(self, topology: Topology, exponent: Tensor, kept: Tensor | None = None) -> Graph:
+        with untracked():
+            edge_index, entries = topology.ends.long(), torch.arange(topology.num_pairs, device=exponent.device)
+        if kept is None:
+            g = Graph._on(topology.relisted(entries), edge_index).with_weight(gaussian_weights(exponent, self.dtype))
+        else:
+            g = Graph(edge_index[:, kept], gaussian_weights(exponent[kept], self.dtype), self.size, batch=self.batch)
+        return g._shaped(self.shape)
 
 
 def _twice_variance(bandwidth: checks.Scalar | None, device: torch.device) -> Tensor | None:
@@ -100,7 +121,7 @@ def knn_graph(
     topology, squares = cloud.pairs(arcs)
     if scale is None:
         scale = _self_tuned(topology, arcs[0, is_last], squares[topology.pair_of[is_last]])
-    return cloud.graph(topology, squares / scale, topology.pair_of.bincount() == 2 if mutual else slice(None))
+    return cloud.graph(topology, squares / scale, topology.pair_of.bincount() == 2 if mutual else None)
 
 
 @eager
@@ -135,7 +156,7 @@ def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 1
     if (count := sum(size * (size - 1) // 2 for size in cloud.members.sizes.tolist())) > MAX_FULL_PAIRS:
         raise ValueError(f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph")
     scale = _twice_variance(bandwidth, cloud.x.device)
-    topology, squares = cloud.pairs(cloud.within(math.inf))
+    topology, squares = cloud.pairs(cloud.all_pairs())
     if scale is None:
         arcs, is_last = cloud.choices(min(k, cloud.size - 1))
         choosers, chosen = arcs[:, is_last]

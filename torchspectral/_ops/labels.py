@@ -15,7 +15,6 @@ from .solve import extend
 
 Method = Literal["poisson", "harmonic", "consistency", "soft"]
 METHODS = get_args(Method)
-MAX_SCORES = 2**31
 
 
 def label_values(g: Graph, labels: Any, num_classes: int | None, known: Any = None) -> tuple[Tensor, Tensor]:
@@ -37,10 +36,8 @@ def label_values(g: Graph, labels: Any, num_classes: int | None, known: Any = No
     if num_classes is None and (num_classes := int(value_range(classes)[1]) + 1 if len(classes) else 0) < 1:
         raise ValueError("labels has no labelled node; label some, or pass num_classes")
     checks.in_range("labels", classes, -1, (num_classes := checks.integer("num_classes", num_classes)) - 1)
-    if num_classes * g.num_nodes > MAX_SCORES:
-        raise ValueError(
-            f"labels implies {num_classes} classes, over the limit of {MAX_SCORES} scores; number them from 0"
-        )
+    if num_classes * g.num_nodes > checks.MAX_RESULT_ENTRIES:
+        raise ValueError(f"labels implies {num_classes} classes, over the limit of 2**31 scores; number them from 0")
     return (classes[:, None] == torch.arange(num_classes, device=g.device)).double(), classes >= 0
 
 

@@ -11,18 +11,22 @@ from .._autograd.paths import path_sums
 from .._graph import checks
 from .._graph.tracing import eager, is_tracked, raw, untracked
 from .eigen import apply_function
-from .from_points import Cloud
+from .from_points import MAX_NEAR_PAIRS, Cloud
 from .guarded import power
 from .symmetric import lowest_pairs, symmetric_matrix
 
 MAX_ISOMAP_POINTS = 16_384
 
 
-def _principal(gram: Tensor, k: int) -> Tensor:
+def _principal(gram: Tensor, k: int, dtype: torch.dtype) -> Tensor:
     """The top k eigenvectors of the centred matrix, each times the root of its eigenvalue if that is positive."""
-    means = gram.mean(0)
+    means = (wide := gram.to(torch.float64, copy=True)).mean(1)
     matrix, vectors = lowest_pairs(
-        (means - gram).add_(means[:, None] - means.mean()), None, len(gram), checks.integer("k", k)
+        wide.neg_().add_(means).add_(means[:, None] - means.mean()),
+        None,
+        len(gram),
+        checks.integer("k", k),
+        tol=0 if dtype == torch.float64 else 1e-8,
     )
     values = -matrix.diagonal()[None, :, None]
     is_positive = values > 1e-12 * values.abs().max()
@@ -30,8 +34,9 @@ def _principal(gram: Tensor, k: int) -> Tensor:
     # Of √(−λ), for the eigenvalues λ of the negated matrix.
     derivatives = [part * is_positive for part in (root, -0.5 / root, -0.25 / root**3)]
     return (
-        vectors @ apply_function(matrix[None], derivatives, torch.eye(k, dtype=gram.dtype, device=gram.device)[None])[0]
-    )
+        vectors
+        @ apply_function(matrix[None], derivatives, torch.eye(k, dtype=means.dtype, device=gram.device)[None])[0]
+    ).to(dtype)
 
 
 @eager
@@ -43,7 +48,7 @@ def kernel_pca(kernel: Any, k: int) -> Tensor:
     tensor([[-2., -1.,  3.]])
     """
     kernel = symmetric_matrix("kernel", kernel)
-    return _principal(kernel.double(), k).to(kernel.dtype)
+    return _principal(kernel, k, kernel.dtype)
 
 
 @eager
@@ -56,7 +61,7 @@ def mds(distances: Any, k: int) -> Tensor:
     tensor([[-2., -1.,  3.]])
     """
     distances = symmetric_matrix("distances", distances, 0)
-    return _principal(distances.double().square() / -2, k).to(distances.dtype)
+    return _principal(distances.double().square().div_(-2), k, distances.dtype)
 
 
 def _neighbour_arcs(x: Any, neighbors: int) -> tuple[Cloud, Tensor]:
@@ -101,7 +106,7 @@ def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
             found[sources[0] : sources[-1] + 1] = torch.from_numpy(rows[1] if tracked else rows)
     distances = path_sums(topology.stencil, found, lengths) if tracked else found
     gram = distances.square() / -2
-    return _principal((gram + gram.T) / 2 if tracked else gram, k).to(cloud.dtype)
+    return _principal((gram + gram.T) / 2 if tracked else gram, k, cloud.dtype)
 
 
 @eager
@@ -114,6 +119,8 @@ def lle(x: Any, k: int, *, neighbors: int = 10, reg: checks.Scalar = 1e-3) -> Te
     >>> ts.lle(torch.linspace(0, 1, 30)[:, None].square(), 1, neighbors=4).diff(dim=0).sign().unique()
     tensor([1.])
     """
+    if np.ndim(x) == 2 and len(x) * min(checks.integer("neighbors", neighbors), len(x)) ** 2 > MAX_NEAR_PAIRS:
+        raise ValueError(f"neighbors is too large: points × neighbors² is limited to 2**28, and x has {len(x)} points")
     (cloud, arcs), k = _neighbour_arcs(x, neighbors), checks.integer("k", k)
     n, points, reg = cloud.size, cloud.x.double(), checks.scalar("reg", reg, arcs.device, 0, strict=True)
     if k >= n:

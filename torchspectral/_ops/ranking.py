@@ -15,9 +15,13 @@ from .._graph.tracing import eager, is_tracked, value_range
 from .._solvers.eigen import EigenProblem
 from .._solvers.errors import ConvergenceError
 from .._solvers.ties import tie_width
-from .circuit import ranking_tolerance, walk_solve
-from .diffusion import MIN_TELEPORT
-from .normalize import Normalized, normalize
+from .diffusion import MIN_TELEPORT, ppr
+from .normalize import Normalized, degree_of, normalize
+
+
+def _tolerance(g: Graph) -> float:
+    """Tighter than the dtype, since small scores are read as closely as large ones."""
+    return 1e-13 if g.dtype == torch.float64 else 1e-8
 
 
 def _node_values(g: Graph, name: str, value: Any) -> Tensor:
@@ -53,12 +57,9 @@ def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: A
     g = as_graph(g)
     teleport = checks.scalar("teleport", teleport, g.device, MIN_TELEPORT, 1)
     restart = _node_values(g, "personalization", 1 if personalization is None else personalization)
-    parts = normalize(g, "col")
-    weight, _, mass = parts.pencil()
-    # Mass that reaches a dangling node is dropped here; rescaling returns it in proportion to the restart.
-    shift = (teleport * mass).where(parts.degree > 0, 1.0)
-    visits = walk_solve(parts.topology, True, (1 - teleport) * weight, shift, restart, ranking_tolerance(g.dtype))
-    return _scores(g, mass[:, None] * visits, 1)
+    visits = ppr(g, g._per_node(restart), teleport, "col", tol=_tolerance(g)).reshape(-1, 1)
+    # That walk stays at a dangling node. Here its mass is dropped, and rescaling returns it as the restart says.
+    return _scores(g, visits.where(degree_of(g)[:, None] > 0, teleport * visits), 1)
 
 
 @eager
@@ -77,9 +78,9 @@ def katz(g: GraphLike, alpha: checks.Scalar = 0.1, beta: Any = 1.0, *, normalize
         f"alpha must be below 1 / the spectral radius of the adjacency matrix; got {value_range(alpha)[1]}"
     )
     solve = partial(shifted_solve, parts.topology, True, alpha * parts.weight, 1 - alpha * parts.degree)
-    if not g.num_nodes or _surely_converges(parts, alpha.detach()):
-        return _scores(g, solve(beta, ranking_tolerance(g.dtype)), 2 if normalized else None)
-    if _surely_diverges(parts, alpha.detach()):
+    if converges := not g.num_nodes or _converges(parts, alpha.detach()):
+        return _scores(g, solve(beta, _tolerance(g)), 2 if normalized else None)
+    if converges is False:  # Which spares a long solve of an indefinite system.
         raise refusal
     try:
         x = solve(torch.cat([beta, torch.ones_like(beta)], 1))
@@ -90,16 +91,8 @@ def katz(g: GraphLike, alpha: checks.Scalar = 0.1, beta: Any = 1.0, *, normalize
     return _scores(g, x[:, :1], 2 if normalized else None)
 
 
-def _surely_converges(parts: Normalized, alpha: Tensor) -> bool:
-    """The row sums of A² bound the square of the spectral radius."""
-    degree = alpha * parts.degree.detach()[:, None]
-    return (
-        value_range(degree.square() - alpha * apply_laplacian(parts.topology, parts.weight.detach(), degree))[1] < 0.9
-    )
-
-
-def _surely_diverges(parts: Normalized, alpha: Tensor) -> bool:
-    """Look for `x ≥ 0` with `alpha Aᵀ x ≥ x`, which spares a long solve of an indefinite system."""
+def _converges(parts: Normalized, alpha: Tensor) -> bool | None:
+    """Look for `x > 0` with `alpha Aᵀ x < x`, or `x ≥ 0` with `alpha Aᵀ x ≥ x`. None if neither turns up."""
     weight, degree = parts.weight.detach(), parts.degree.detach()[:, None]
 
     def spread(x: Tensor) -> Tensor:
@@ -107,15 +100,16 @@ def _surely_diverges(parts: Normalized, alpha: Tensor) -> bool:
 
     x = torch.ones_like(degree)
     for _ in range(20):
-        x = x + spread(x)
-        x = x / x.amax()
+        if value_range((image := spread(x)) / x)[1] < 0.95:
+            return True
+        x = (x + image) / (x + image).amax()
     for _ in range(20):
         kept = x * (spread(x) >= x)
         lost, largest = value_range(x - kept)[1], value_range(kept)[1]
         if not lost or not largest:
-            return largest > 0
+            return False if largest else None
         x = kept
-    return False
+    return None
 
 
 @eager
@@ -136,7 +130,9 @@ def eigenvector_centrality(g: GraphLike) -> Tensor:
         return _scores(g, _directed_perron(parts), 2)
     # The lowest eigenvector of `top − A = L + (top − D)`.
     shift = members.spread(members.max(parts.degree.detach()[:, None]))[:, 0] - parts.degree
-    problem = EigenProblem(parts.topology, 1, False, 1e-12, tie_width(torch.float64), torch.float64, True, 0.0)
+    problem = EigenProblem(
+        parts.topology, 1, False, max(_tolerance(g), 1e-12), tie_width(torch.float64), torch.float64, True, 0.0
+    )
     x = eigen(problem, parts.weight, shift, torch.ones_like(shift), None)[1]
     # Components that tie each hold a multiple of their own Perron vector, of either sign.
     return _scores(g, x.where(x > -1e-9, -x), 2)

@@ -14,7 +14,6 @@ from .blocks import in_blocks
 from .circuit import Circuit, solve_tolerance
 from .randomness import random_bytes, seeded
 
-MAX_SKETCH_ENTRIES = 2**31
 _FAINT = 1 / 32
 _FAILURE = 0.01
 
@@ -39,7 +38,7 @@ class Sketch:
 
     def __init__(self, circuit: Circuit, dim: int, generator: torch.Generator | None) -> None:
         self.circuit, self.dim, topology, weight = circuit.require_attachment(), dim, circuit.topology, circuit.weight
-        if dim * max(topology.num_pairs // 64, 1) > MAX_SKETCH_ENTRIES:
+        if dim * max(topology.num_pairs // 64, 1) > checks.MAX_RESULT_ENTRIES:
             raise ValueError(f"a sketch of dimension {dim} is too large for this graph; lower dim, or raise eps")
         with untracked():  # Each graph of a batch gets the draws that it would get alone.
             edges = Members(topology.members.of_node.index_select(0, topology.ends[0]), topology.members.count)
@@ -81,8 +80,7 @@ def resistance_embedding(
     tensor(1.0000)
     """
     g, dim = as_graph(g), checks.integer("dim", dim)
-    if dim * g.num_nodes > MAX_SKETCH_ENTRIES:
-        raise ValueError(f"dim = {dim} on {g.num_nodes} nodes is over the limit of {MAX_SKETCH_ENTRIES} entries")
+    checks.affordable("dim", dim, g.num_nodes)
     sketch = Sketch(Circuit(g, sketch_tolerance(g, tol)), dim, generator)
     return g._per_node(
         (sketch.columns(0, dim, sketch.weight).to(torch.promote_types(g.dtype, torch.float32)) * dim**-0.5).to(g.dtype)

@@ -80,18 +80,19 @@ def _pairs(family: _Matrices, entries: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _require_symmetry(name: str, skew: Tensor, entries: Tensor) -> None:
-    if skew.numel() and value_range(skew.abs())[1] > 1e-5 * value_range(entries.abs())[1]:
+    if skew.numel() and max(map(abs, value_range(skew))) > 1e-5 * max(map(abs, value_range(entries))):
         raise ValueError(f"{name} is not symmetric; symmetrize it with (A + A.T) / 2")
 
 
 def symmetric_matrix(name: str, value: Any, low: float = -np.inf) -> Tensor:
-    """A checked dense matrix, made symmetric to the last bit."""
+    """A checked dense matrix, made symmetric."""
     matrix = checks.tensor(name, value)
     if matrix.dim() != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be one square matrix, got shape {tuple(matrix.shape)}")
     checks.in_range(name, matrix := matrix if matrix.is_floating_point() else matrix.to(torch.get_default_dtype()), low)
-    _require_symmetry(name, matrix - matrix.T, matrix)
-    return (matrix + matrix.T) / 2
+    skew = matrix.T.clone(memory_format=torch.contiguous_format).sub_(matrix)
+    _require_symmetry(name, skew, matrix)
+    return skew.mul_(0.5).add_(matrix)
 
 
 def _of_function(

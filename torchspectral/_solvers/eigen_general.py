@@ -12,7 +12,7 @@ from .errors import ConvergenceError
 from .gmres import sparse_lu
 from .ties import clusters, inverse_gaps, tie_width
 
-DENSE_ROWS = 300
+DENSE_ROWS, _MAX_ENTRIES = 300, 2**31
 _FALLBACK_ROWS, _RESTARTS_BEFORE_FALLBACK = 4000, 300
 
 
@@ -31,6 +31,8 @@ class GeneralSpectrum:
     ) -> None:
         self.matrix, self.k, self.tol, self.sigma, n = matrix, k, tol, sigma, matrix.shape[0]
         self.inverse: Any = None
+        if n * min(n, 5 * k) > _MAX_ENTRIES:
+            raise ValueError(f"k is too large: rows × k is limited to {_MAX_ENTRIES // 5}, and there are {n} rows")
         found = self._iterated(thorough) if n > max(DENSE_ROWS, 5 * k) else None
         values, basis = found or interruptibly(
             partial(np.linalg.eigh, matrix if isinstance(matrix, np.ndarray) else matrix @ np.eye(n)), n > 1000

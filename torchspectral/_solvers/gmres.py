@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from torch import Tensor
 from .._graph import Topology
 from .._kernels.waiting import interruptibly
 from .errors import ConvergenceError
-from .operator import laplacian_product
+from .operator import PRODUCT
 
 _RESTART, _COLUMNS = 30, 8
 _STRIDE = 10
 """Steps between two looks at the error, each of which makes a device wait for the host."""
+_RELAX = np.tile([-1.0, 1.0, 0.0], (_STRIDE, 1))
 
 
 def host_matrix(topology: Topology, weight: Tensor, shift: Tensor) -> Any:
@@ -43,26 +45,37 @@ class GeneralSystem:
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
         """`(L + diag(shift))⁻¹ right`, or with `Lᵀ`, in float64: by GMRES, and where that stalls by LU on the host."""
-        topology = self.topology
-        product = laplacian_product(topology, weight, transposed, torch.float64)
-        diagonal = (topology.degrees(weight) + shift)[:, None]
-        inverse = 1 / diagonal.where(diagonal > 0, 1.0)
-
-        # Scaled so that the matrix is the identity minus a walk, however widely the weights are spread.
-        def scaled(x: Tensor) -> Tensor:
-            x = x * inverse if transposed else x
-            image = product(x).addcmul_(shift[:, None], x)
-            return image if transposed else image.mul_(inverse)
-
-        parts = []
-        for part in (right if transposed else right * inverse).split(_COLUMNS, 1):
-            if (solution := _gmres(scaled, part, self.tol)) is None:
-                return _direct(host_matrix(topology, weight, shift), right, transposed)
-            parts.append(solution * inverse if transposed else solution)
+        walk, parts = _Walk(self.topology, weight, shift, transposed), []
+        for part in (right if walk.by_column else right * walk.inverse).split(_COLUMNS, 1):
+            padding = self.topology.kernels.padded_width(part.shape[1]) - part.shape[1]
+            if (solution := _gmres(walk, torch.nn.functional.pad(part, (0, padding)).contiguous(), self.tol)) is None:
+                return _direct(host_matrix(self.topology, weight, shift), right, transposed)
+            parts.append(solution[:, : part.shape[1]] * (walk.inverse if walk.by_column else 1))
         return torch.cat(parts, 1)
 
 
-def _gmres(matrix: Callable[[Tensor], Tensor], right: Tensor, tol: float) -> Tensor | None:
+class _Walk:
+    """The matrix with its rows or columns scaled to the identity minus a walk, however widely weights are spread."""
+
+    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, transposed: bool) -> None:
+        diagonal, self.by_column = topology.degrees(weight) + shift, transposed and topology.directed
+        inverse = 1 / diagonal.where(diagonal > 0, 1.0)
+        if self.by_column:
+            stencil, terms = topology.incoming, (weight * inverse[topology.ends[0]], torch.ones_like(inverse))
+        else:
+            stencil, terms, diagonal = topology.stencil, (weight, inverse), shift
+        values, self.inverse = topology.kernels.fill_slots(stencil, *terms, torch.float64), inverse[:, None]
+        self._recur = partial(topology.kernels.recur, stencil, values, diagonal * inverse)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._recur(torch.empty_like(x), x, PRODUCT)[1]
+
+    def relax(self, x: Tensor, right: Tensor) -> Tensor:
+        """`_STRIDE` steps of `x += right − self(x)`."""
+        return self._recur(torch.empty_like(x), x, _RELAX, right, x.new_ones(_STRIDE, x.shape[1]))[1]
+
+
+def _gmres(matrix: _Walk, right: Tensor, tol: float) -> Tensor | None:
     """Plain steps of the walk while they gain quickly, and then cycles of GMRES. None at a stall."""
     sizes = right.norm(dim=0).clamp_min(1e-150)
     right, previous, is_quick = right / sizes, math.inf, True
@@ -70,10 +83,13 @@ def _gmres(matrix: Callable[[Tensor], Tensor], right: Tensor, tol: float) -> Ten
     while (norm := float(residual.norm())) > (goal := tol + 1e-15 * float(x.norm())):
         if not is_quick and not norm < 0.7 * previous:
             return None
-        is_quick, previous = is_quick and norm < 0.3 * previous, norm
-        for _ in range(_STRIDE if is_quick else 1):
-            x += residual if is_quick else norm * _cycle(matrix, residual / norm, max(goal / 2 / norm, 1e-10))
-            residual = torch.sub(right, image := matrix(x), out=image)
+        is_quick, previous = is_quick and norm < 0.4 * previous, norm
+        x = (
+            matrix.relax(x, right)
+            if is_quick
+            else x + norm * _cycle(matrix, residual / norm, max(goal / 2 / norm, 1e-10))
+        )
+        residual = right - matrix(x)
     return x * sizes if math.isfinite(norm) else None
 
 

@@ -13,6 +13,7 @@ from .preconditioners import Chebyshev, Cholesky, Preconditioner, growth_rate
 # Off the CPU the factor also means trips to the host, so it is the last resort.
 _FACTOR_COST, _HOST_FACTOR_COST = 700, 50_000
 _MAX_COPIES = 8
+_FAR_FROM_NULL = 0.02  # Above it, an inverse spreads the eigenvalues too little to pay.
 _EXACT_WORK = 100, 5000  # Multiply-adds for each node: an exact factor is always quickest, and never.
 _MAX_GAIN = 300  # Beyond it, a fresh estimate of the cut is worth more than a higher degree.
 
@@ -30,7 +31,7 @@ class Tactics:
     def exact_factor(self, estimate: float) -> Cholesky | None:
         """If it is quicker than polynomials, whose cost follows from an estimate of the wanted eigenvalues."""
         operator, (least, most) = self.operator, _EXACT_WORK
-        if operator.kernels is cpu:
+        if operator.kernels is cpu and float(operator.diagonal @ operator.mass) < _FAR_FROM_NULL * operator.size:
             polynomials = 40 * operator.topology.num_pairs / operator.size / math.sqrt(estimate + 1e-300)
             work = min(max(polynomials - 2500, least), most)
             shape = max(operator.nullity, 1), int(operator.ordering.depth.max())
@@ -49,8 +50,8 @@ class Tactics:
         if not self.copies:
             polynomial = self.polynomial(lowest, top, cut, gain)
             promised = math.acosh(max(gain, 2)) / max(growth_rate(top, polynomial.cut), 1e-300)
-            if promised <= self.budget:
-                self.budget -= polynomial.degree // 3
+            if promised <= self.budget or top > _FAR_FROM_NULL:
+                self.budget = max(self.budget - polynomial.degree // 3, 100)
                 return polynomial
             self.copies = 2
         return self.factored(lowest, cut)

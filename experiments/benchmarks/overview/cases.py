@@ -16,10 +16,10 @@ from torch_geometric.data import Data
 import torchspectral as ts
 
 from . import peers
-from .inputs import CLASSES, PAIRS, Inputs
+from .inputs import CLASSES, PAIRS, QUADRATIC, Inputs
 from .peers import eigensolvers, solvers
 
-COEFFICIENTS, LAM, QUADRATIC = [0.5**k for k in range(9)], 0.3, 10_000
+COEFFICIENTS, LAM = [0.5**k for k in range(9)], 0.3
 
 
 class Case(NamedTuple):

@@ -1,7 +1,6 @@
 """Families of graphs that no solver was tuned on, and the inputs that go with one graph."""
 
 import copy
-from functools import cache, cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,7 +12,7 @@ import torchspectral as ts
 
 from ..common import EdgeList, adjacency, draw_labels
 
-CHANNELS, PAIRS, CLASSES, PATCH = 32, 16, 4, 7
+CHANNELS, PAIRS, CLASSES, PATCH, QUADRATIC = 32, 16, 4, 7, 10_000
 
 
 def _road(n: int) -> Tensor:
@@ -58,6 +57,7 @@ class Inputs:
 
     def __init__(self, family: str, n: int) -> None:
         torch.manual_seed(n)
+        self.top = 0.0
         if family == "patches":
             features = torch.randn(max(n // PATCH**2, 1), PATCH**2, 8)
             self.g = (-torch.cdist(features, features).square() / 8).exp()
@@ -74,7 +74,8 @@ class Inputs:
         self.scores = torch.randn(*shape, CLASSES).softmax(-1)
         self.mask, self.pairs = torch.arange(self.n) < self.n // 3, torch.randint(self.n, (2, 16))
         self.labels = draw_labels(torch.arange(self.n) % CLASSES, 5, 0)
-        self.image = torch.rand(round(n**0.5), round(n**0.5))
+        self.image, few = torch.rand(round(n**0.5), round(n**0.5)), self.points[:QUADRATIC]
+        self.kernel = (-torch.cdist(few, few).square()).exp() if n <= QUADRATIC else torch.zeros(0)
 
     def learnable(self) -> tuple["Inputs", list[Tensor]]:
         """A copy in which every continuous input requires a gradient, and those inputs."""
@@ -86,14 +87,6 @@ class Inputs:
         other.g = weight if isinstance(self.g, Tensor) else self.g.with_weight(weight)
         return other, [*leaves, weight]
 
-    @cached_property
-    def kernel(self) -> Tensor:
-        return (-torch.cdist(self.points, self.points).square()).exp()
-
-    @cached_property
-    def top(self) -> float:
+    def find_top(self) -> None:
         """The last eigenvalue asked for, which a peer needs to stop at our accuracy."""
-        return float(ts.eigenpairs(self.g, PAIRS, tol=0.1)[0][-1])
-
-
-inputs = cache(Inputs)
+        self.top = self.top or float(ts.eigenpairs(self.g, PAIRS, tol=0.1)[0][-1])

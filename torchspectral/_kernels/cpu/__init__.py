@@ -3,6 +3,7 @@
 import numpy as scalars
 
 from .cholesky import sample_elimination
+from .colouring import distant_colours
 from .dense import argsort, eigh, nearest, row_dots, within
 from .elimination import eliminate
 from .forest import Forest, aggregates, routing_energy, spanning_forest

@@ -18,7 +18,7 @@ _STACKED_ENTRIES, _LONG_POINTS = 50_000, 5000
 
 def eigh(stacks: list[Tensor]) -> list[Any]:
     # LAPACK takes a stack one matrix at a time and gains nothing from threads on small ones.
-    threads = min(sum(map(len, stacks)), threads_for(sum(stack.numel() for stack in stacks) // 2))
+    threads = min(sum(map(len, stacks)), threads_for(sum(stack.numel() for stack in stacks) * 2))
     if threads <= 1:
         return interruptibly(lambda: portable.eigh(stacks), any(stack.shape[1] > 1000 for stack in stacks))
     parts = [stack.split(_STACKED_ENTRIES // stack[0].numel() + 1) for stack in stacks]
@@ -48,7 +48,7 @@ def nearest(points: Tensor, k: int, member: Tensor | None) -> Tensor:
         return portable.nearest(points, k, member)
     tree, n = _tree(points, member), len(points)
     # In the tree's own order, each query finds its part of the tree in cache.
-    search = partial(tree.query, tree.data[tree.indices], range(1, k + 2), workers=threads_for(10 * n))
+    search = partial(tree.query, tree.data[tree.indices], range(1, k + 2), workers=threads_for(30 * n))
     found = torch.empty(n, k + 1, dtype=torch.int64, device="cpu")
     found.numpy()[tree.indices] = interruptibly(search, n > _LONG_POINTS)[1]
     own = found == torch.arange(n)[:, None]

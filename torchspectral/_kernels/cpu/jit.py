@@ -16,7 +16,7 @@ from . import disk_cache
 Array = np.ndarray
 WORK_PER_CALL = 10**8
 """Long kernels return to Python after about so many multiply-adds, which lets Ctrl-C through."""
-_MIN_WORK_PER_THREAD = 30_000
+_MIN_WORK_PER_THREAD = 100_000
 
 # Kernels run on torch's own OpenMP team. Its threads spin for milliseconds after every torch operation,
 # and a second pool that competes with them runs three times slower. Runtimes without this entry point

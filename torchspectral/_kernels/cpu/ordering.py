@@ -210,9 +210,9 @@ def minimum_degree(stencil: Stencil, weight: Tensor, nodes: Array, bounds: Array
 def affordable_order(stencil: Stencil, weight: Tensor, components: int, depth: int, work: float) -> Array | None:
     """One of all nodes that takes at most `work` multiply-adds for each. `depth` is that of a breadth-first search."""
     # One layer of that search, less its trees, ends up as a dense block. That rules out most graphs at once.
-    n = stencil.num_nodes
-    width = min(len(stencil.arrays[1]) // 2 - n + components, n) / (components * (depth + 1))
-    if work < 0 or components * width**3 > (work + 300) * n:
+    n, pairs = stencil.num_nodes, len(stencil.arrays[1]) // 2
+    width = min(pairs - n + components, n) / (components * (depth + 1))
+    if work < 1000 * (pairs > 2.2 * n) or components * width**3 > (work + 300) * n:
         return None
     order = minimum_degree(stencil, weight, np.arange(n), np.array([0, n]), work * n)
     return order if len(order) else None

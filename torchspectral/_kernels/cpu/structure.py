@@ -114,7 +114,7 @@ def _compress(ends: Array, sides: int, limits: Array, starts: Array, neighbours:
 def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
     sides = 1 + both_ways
     starts, slots = np.zeros(num_nodes + 2, np.uint32), _int32(2, sides * ends.shape[1])
-    limits = np.empty(threads_for(ends.shape[1] // 16) + 1, np.int64)
+    limits = np.empty(threads_for(ends.shape[1] // 4) + 1, np.int64)
     bandwidth = _compress(indices(ends), sides, limits, starts, slots[0], slots[1])
     return Stencil(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]), bandwidth)
 

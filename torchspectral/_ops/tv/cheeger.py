@@ -34,6 +34,7 @@ def cheeger_cut(
     g, starts = require_undirected(as_graph(g)), checks.integer("starts", starts)
     if g.num_nodes < 2:
         raise ValueError(f"a cut needs at least 2 nodes, got {g.num_nodes}")
+    checks.affordable("starts", starts, g.num_nodes)
     fixed, mixes = detached(g), 2 * uniform(seeded(generator), g.device, _MIXED_VECTORS, starts) - 1
     members, sizes = fixed._topology.members, node_sizes(fixed, objective)
     weight, mass = (

@@ -55,6 +55,7 @@ def tv_prox(
 
 
 def _states(signal: TVSignal, dt: Tensor, steps: int, huber: Huber, progress: bool) -> Tensor:
+    checks.affordable("steps", steps, signal.rows.numel())
     states, threshold = [signal.rows], signal.threshold("huber", huber, signal.rows)
     for _ in counted(steps, progress, "TV flow"):
         states.append(signal.domain.prox(states[-1], dt, threshold))
