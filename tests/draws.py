@@ -12,6 +12,7 @@ FAMILIES = [
     lambda n, _: ts.graphs.cycle(n + 2),
     lambda n, _: ts.graphs.star(n),
     lambda n, _: ts.graphs.tree(n, 3),
+    lambda n, _: ts.graphs.tree(n, int(n**0.5) + 1),
     lambda n, _: ts.graphs.clique(min(n, 12)),
     lambda n, _: ts.graphs.grid(int(n**0.5), int(n**0.5) + 1),
     lambda n, _: ts.graphs.grid([max(int(n ** (1 / 3)), 1)] * 3),
@@ -63,7 +64,7 @@ class Draw:
         sizes = self.random.integers(1, largest, self.choice(1, 1, 1, 2, 3))
         g = oracle.union(*(self.choice(*FAMILIES)(int(size) // len(sizes) + 1, self.source) for size in sizes))
         weight = self.choice(1, 1, 1e-12, 1e12) * 10 ** (
-            -self.choice(0, 1, 6, 12, 12) * self.random.random(g.num_edges)
+            -self.choice(0, 1e-4, 1, 6, 12, 12) * self.random.random(g.num_edges)
         )
         return g.with_weight(weight * (self.random.random(g.num_edges) >= self.choice(0, 0, 0, 0.2)))
 

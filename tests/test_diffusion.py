@@ -280,3 +280,9 @@ def test_a_scattered_graph_is_renumbered_unseen():
     assert_close(*results)
     for pair in zip(*(oracle.gradient((y * probe).sum(), g.weight, x, tau) for y in results), strict=True):
         assert_close(*pair)
+
+
+def test_mass_flows_through_a_node_with_a_tiny_way_out(backend):
+    g = ts.Graph(ts.graphs.path(4).edge_index, torch.tensor([3.0, 1e-13, 7.0], dtype=torch.float64), directed=True)
+    moved = ts.lazy_walk(g, torch.tensor([0.1, 0.2, 0.3, 0.4], dtype=torch.float64), 1, laziness=0)
+    assert_close(moved, torch.tensor([0, 0.1, 0.2, 0.7], dtype=torch.float64), 1e-15)

@@ -47,8 +47,7 @@ def test_lanczos_needs_no_further_steps(monkeypatch, dtype):
 @pytest.mark.parametrize("blur", [0, 1e-4, 1e-2])
 def test_more_copies_than_a_lanczos_block(legs, blur):
     """Equal paths on one hub share each eigenvalue `legs − 1` times."""
-    nodes = torch.arange(1, 40 * legs + 1)
-    g = oracle.weighted(ts.Graph(torch.stack([(nodes - legs).clamp_min(0), nodes])))
+    g = oracle.weighted(spider(legs, 40))
     g = g.with_weight(1 + blur * g.weight)
     check_pairs(g.to(torch.float32), oracle.eigenpairs(oracle.adjacency(g), "none")[0][:16])
 
@@ -61,3 +60,42 @@ def test_a_small_graph_among_isolated_nodes(isolated):
     assert_close(values, expected)
     assert not vectors[:isolated].any()
     assert_close(*(oracle.gradient(v[-2].square().sum(), small.weight)[0] for v in (vectors, basis)))
+
+
+def spider(legs, length):
+    nodes = torch.arange(1, legs * length + 1)
+    return ts.Graph(torch.stack([(nodes - legs).clamp_min(0), nodes]))
+
+
+def bristly_core():
+    """Equal paths on a core that no exact factor can afford."""
+    core, legs = ts.graphs.expander(1500, 8), spider(80, 12)
+    return ts.Graph(torch.cat([core.edge_index, legs.edge_index + 1499], 1))
+
+
+CROWDS = {
+    "spider": (lambda: spider(120, 15), "sym"),
+    "star": (lambda: ts.graphs.star(2500), "none"),
+    "tree": (lambda: ts.graphs.tree(1 + 40 + 1600, 40), "sym"),
+    "copies": (lambda: oracle.union(*[ts.graphs.path(12)] * 150), "sym"),
+    "core": (bristly_core, "sym"),
+}
+
+
+@pytest.mark.parametrize("name", CROWDS)
+@pytest.mark.parametrize(
+    ("blur", "dtype"), [(1e-8, torch.float64), (1e-5, torch.float64), (1e-2, torch.float64), (1e-2, torch.float32)]
+)
+def test_a_crowd_of_eigenvalues_wider_than_the_block(name, blur, dtype):
+    build, norm = CROWDS[name]
+    g = oracle.weighted(build())
+    g = oracle.learnable(g.with_weight((1 + blur * g.weight).to(dtype)))
+    matrix, nullity = oracle.laplacian(oracle.adjacency(g), norm).detach(), int(ts.components(g).max()) + 1
+    expected = torch.linalg.eigvalsh(matrix)[nullity : nullity + 8]
+    values, vectors = ts.eigenpairs(g, 8, norm, skip_null=True)
+    allowed = (1e-10 if dtype == torch.float64 else 1e-3) * expected[-1] + 1e-13 * matrix.max()
+    assert (values - expected).abs().max() <= allowed
+    assert (matrix @ vectors.double() - vectors * values).norm(dim=0).max() <= allowed + torch.finfo(
+        dtype
+    ).eps * matrix.max()
+    assert oracle.gradient((vectors * torch.randn_like(vectors)).sum(), g.weight)[0].isfinite().all()

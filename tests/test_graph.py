@@ -146,3 +146,12 @@ def test_format_1_opens():
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_learned_matrix_gets_loops_and_takes_a_batch():
+    matrix = oracle.adjacency(oracle.union(ts.graphs.path(3), ts.graphs.path(2))).requires_grad_()
+    assert ts.degree(ts.add_self_loops(matrix)).tolist() == [2, 3, 2, 2, 2]
+    g = ts.as_graph(matrix, batch=torch.tensor([0, 0, 0, 1, 1]))
+    assert ts.dirichlet_energy(g, torch.tensor([0.0, 1, 2, 0, 3])).tolist() == [2, 9]
+    with pytest.raises(ValueError, match="across batch members"):
+        ts.as_graph(matrix, batch=torch.tensor([0, 0, 1, 1, 1]))

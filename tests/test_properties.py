@@ -21,12 +21,7 @@ import torchspectral as ts
 from torchspectral import _kernels
 from torchspectral._solvers import eigen, linear, tactics
 
-ONCE_WRONG = [8, 23, 27, 79, 103, 147]
-SEEDS = (
-    range(*map(int, os.environ["TORCHSPECTRAL_DRAWS"].split(":")))
-    if "TORCHSPECTRAL_DRAWS" in os.environ
-    else [*range(30, 70), *ONCE_WRONG]
-)
+SEEDS = range(*map(int, os.environ.get("TORCHSPECTRAL_DRAWS", "0:40").split(":")))
 OBJECTIVES = "cut", "expansion", "conductance", "ratio", "normalized"
 
 
@@ -107,8 +102,8 @@ def check_structure(t):
     t.agrees(lambda g, x, h: ts.degree(ts.density_normalize(g, h)), scaled, t.random.random(), entrywise=True)
     g, names = t.listed, dense.labels(numbers(oracle.adjacency(t.listed)))
     assert ts.components(t.graph()).tolist() == names.tolist()
-    bare = ~torch.isin(torch.arange(t.n), g.edge_index[0, g.edge_index[0] == g.edge_index[1]])
-    assert torch.allclose(ts.degree(ts.add_self_loops(g)), ts.degree(g) + bare, atol=0)
+    bare = oracle.adjacency(g).diagonal() == 0
+    assert torch.allclose(ts.degree(ts.add_self_loops(t.graph())), ts.degree(g) + bare, atol=0)
     rows = ts.incidence(g).to_dense().double()
     assert np.allclose(numbers(rows.T * g.weight @ rows), dense.laplacian(numbers(oracle.adjacency(g)), "none"), atol=0)
 
@@ -252,7 +247,7 @@ def check_bounds(t):
     if t.n < 3:
         return
     for gap, bounds, steps, (_, a) in zip(
-        *map(t.each, (ts.spectral_gap(t.graph()), ts.cheeger_bounds(t.listed)[1], ts.mixing_time(t.listed))),
+        *map(t.each, (ts.spectral_gap(t.graph()), ts.cheeger_bounds(t.graph())[1], ts.mixing_time(t.listed))),
         t.members,
         strict=True,
     ):

@@ -68,3 +68,11 @@ def test_batch_members_get_what_they_get_alone(ranking, directed):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_sparse_random_digraph_needs_no_factor(monkeypatch):
+    monkeypatch.delattr("torchspectral._solvers.gmres._direct")
+    g = ts.Graph(torch.randint(20_000, (2, 30_000)), torch.ones(30_000, dtype=torch.float64), 20_000, directed=True)
+    x = ts.eigenvector_centrality(g)
+    image = torch.zeros_like(x).index_add(0, g.edge_index[1], x[g.edge_index[0]])
+    assert_close(image / image.norm(), x)

@@ -199,3 +199,12 @@ def test_layer_learns_its_hyperparameter(method):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(ts.graphs.path(3))
+
+
+def test_iterating_on_components_of_far_apart_scales(backend, solver):
+    parts = [oracle.spread(ts.graphs.grid(5, 6), 4, seed) for seed in (0, 1)]
+    parts = [g.with_weight(g.weight * scale) for g, scale in zip(parts, (1e14, 1e-14), strict=True)]
+    b, shift = torch.randn(30, dtype=torch.float64), torch.cat([1e-3 * ts.degree(g) for g in parts])
+    together = ts.solve(oracle.union(*parts), b.repeat(2), shift=shift).split(30)
+    for g, u, own in zip(parts, together, shift.split(30), strict=True):
+        assert_close(oracle.pencil(oracle.adjacency(g), "none", own)[0] @ u, b)

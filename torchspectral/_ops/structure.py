@@ -59,7 +59,7 @@ def components(g: GraphLike) -> Tensor:
 
 @eager
 def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
-    """Append a loop of `weight` for every node that lists none, as GCN does. Existing loops are kept.
+    """Give a loop of `weight` to every node that has none, as GCN does. Existing loops are kept.
 
     >>> ts.degree(ts.add_self_loops(ts.graphs.path(3)))
     tensor([2., 3., 2.])
@@ -78,7 +78,11 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
         dtype = (
             weight.dtype if g._weight is None and torch.is_tensor(weight) and weight.is_floating_point() else g.dtype
         )
-        listed = torch.cat([g._checked_listing().to(dtype), fill.to(dtype).expand(len(bare))])
+        listed, loops = g._checked_listing(), merged_weight(g)[1] if topology.has_loops else None
+        if loops is not None:  # A loop of weight 0 is absent, and its listings share the new one.
+            is_absent = torch.nn.functional.pad(loops == 0, (topology.num_pairs, 0))[topology.pair_of]
+            listed = torch.where(is_absent, fill / topology.repeats, listed)
+        listed = torch.cat([listed.to(dtype), fill.to(dtype).expand(len(bare))])
     return Graph._on(looped, edge_index, listed)._shaped(g._node_shape)
 
 

@@ -14,6 +14,7 @@ from .ties import clusters, inverse_gaps
 
 _CROWDED = 30
 """A block whose spare values all lie within this many tolerances may hide eigenvalues among the wanted ones."""
+_BLUR = 1e-13
 _LIGHT = 1e-3
 """Nodes below this share of the mean mass barely count in norms, yet their entries must be right."""
 
@@ -64,9 +65,12 @@ class SparseEigen:
             if reached <= 1:
                 scale = sizes.double() / (operator.unit * operator.mass_unit)
                 return operator.leave(solution[:, :count]).to(load.dtype).mul_(scale.to(load.dtype))
-            if retreats and block.cut - top < _CROWDED * self.tol * top:
+            known, blur = block.values[: self.wanted].numpy(force=True), max(self.tol * top, _BLUR)
+            if self.tactics.aim(known, self.wanted - 1, block.cut, self.tol < 1e-4 or not retreats):
+                continue
+            if retreats and block.cut - top < _CROWDED * blur:
                 # Eigenvalues beyond k lie within the tolerance of the last ones, so they tie as far as anyone knows.
-                shifts = shifts.clamp_max(top * max(1 - retreats.pop() * self.tol, 0.5))
+                shifts = shifts.clamp_max(max(top - retreats.pop() * blur, top / 2))
             elif not self.tactics.try_harder():
                 raise ConvergenceError(
                     f"the eigenvector derivative stalled at a relative error of {reached * self.tol:.1e}; "
@@ -82,12 +86,14 @@ class SparseEigen:
         operator, (values, basis, converged, _, cut) = self.tactics.operator, self.block
         basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
         inner = self.tactics.choose(float(values[0]), top, cut, 10.0)
-        coarse = (values[:, None] - shifts).clamp_min(1e-3 * (cut - top) + 1e-300).reciprocal_().to(basis.dtype)
+        coarse = (values[:, None] - shifts).clamp_min(10 * operator.eps * top + 1e-300).reciprocal_().to(basis.dtype)
         coarse[:converged] = 0
 
         def precondition(block: Tensor) -> Tensor:
             along = operator.gram(basis, block).to(basis.dtype)
             outside = torch.addmm(block, basis, along, alpha=-1, out=operator.empty(block.shape[1]))
+            if operator.dtype == torch.float64:  # What inexact vectors leak into the residual would soon outweigh it.
+                block.addmm_(basis[:, :converged], along[:converged], alpha=-1)
             result = operator.remove_null(inner(outside, shifts))
             return result.addmm_(basis, coarse * along - operator.gram(basis, result).to(basis.dtype))
 

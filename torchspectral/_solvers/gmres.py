@@ -15,7 +15,7 @@ from .._kernels.waiting import interruptibly
 from .errors import ConvergenceError
 from .operator import PRODUCT
 
-_RESTART, _COLUMNS = 30, 8
+_RESTART, _LONGEST_RESTART, _BASIS_ENTRIES, _COLUMNS = 30, 120, 2**27, 8
 _STRIDE = 10
 """Steps between two looks at the error, each of which makes a device wait for the host."""
 _RELAX = np.tile([-1.0, 1.0, 0.0], (_STRIDE, 1))
@@ -79,25 +79,27 @@ def _gmres(matrix: _Walk, right: Tensor, tol: float) -> Tensor | None:
     """Plain steps of the walk while they gain quickly, and then cycles of GMRES. None at a stall."""
     sizes = right.norm(dim=0).clamp_min(1e-150)
     right, previous, is_quick = right / sizes, math.inf, True
-    x, residual = torch.zeros_like(right), right
+    x, residual, restart = torch.zeros_like(right), right, _RESTART
     while (norm := float(residual.norm())) > (goal := tol + 1e-15 * float(x.norm())):
-        if not is_quick and not norm < 0.7 * previous:
-            return None
+        if not is_quick and not norm < 0.7 * previous:  # A restart may keep losing an eigenvalue near 0.
+            restart *= 2
+            if restart > min(_LONGEST_RESTART, _BASIS_ENTRIES / x.numel()):
+                return None
         is_quick, previous = is_quick and norm < 0.4 * previous, norm
         x = (
             matrix.relax(x, right)
             if is_quick
-            else x + norm * _cycle(matrix, residual / norm, max(goal / 2 / norm, 1e-10))
+            else x + norm * _cycle(matrix, residual / norm, restart, max(goal / 2 / norm, 1e-10))
         )
         residual = right - matrix(x)
     return x * sizes if math.isfinite(norm) else None
 
 
-def _cycle(matrix: Callable[[Tensor], Tensor], right: Tensor, goal: float) -> Tensor:
+def _cycle(matrix: Callable[[Tensor], Tensor], right: Tensor, restart: int, goal: float) -> Tensor:
     """For a load of length 1. All columns share one Krylov polynomial, so they count as one long vector."""
-    basis, hessenberg = right.new_empty(_RESTART + 1, right.numel()), right.new_zeros(_RESTART + 1, _RESTART)
-    basis[0], target = right.flatten(), np.eye(1, _RESTART + 1)[0]
-    for size in range(1, _RESTART + 1):
+    basis, hessenberg = right.new_empty(restart + 1, right.numel()), right.new_zeros(restart + 1, restart)
+    basis[0], target = right.flatten(), np.eye(1, restart + 1)[0]
+    for size in range(1, restart + 1):
         image = matrix(basis[size - 1].view(right.shape)).flatten()
         hessenberg[:size, size - 1] = along = basis[:size] @ image
         hessenberg[size, size - 1] = length = image.addmv_(basis[:size].T, along, alpha=-1).norm()

@@ -12,7 +12,7 @@ from .operator import Operator, whole_vectors
 from .preconditioners import Chebyshev, Cholesky
 from .tactics import Tactics
 
-_PATIENCE = 12
+_PATIENCE, _MAX_WIDTH, _MAX_ENTRIES = 12, 512, 2**29
 _ROUNDING = 8 * torch.finfo(torch.float64).eps
 _FILTER_GAIN = 3  # A polynomial that gains this much needs no momentum, and plain subspace iteration is cheaper.
 
@@ -171,12 +171,21 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
 
         progress = gain * target < 0.5 * best or 0 < top < 0.9 * previous_top
         best, waited, previous_top = (gain * target, 0, top) if progress else (best, waited + 1, top)
-        if waited > _PATIENCE:
-            if not tactics.try_harder():
-                reached = gain * target / (top or 1)
-                raise ConvergenceError(f"the eigensolver stalled at a relative residual of {reached:.1e}; raise tol")
-            search, best, waited = _Search(tactics.operator, search.x.to(tactics.operator.dtype)), math.inf, 0
-            continue
+        if waited == 3 or waited > _PATIENCE:
+            start, first = search.x, int(unfinished[0]) if len(unfinished) else wanted - 1
+            is_aimed = tactics.aim(values[: needed + 1], first, cut, waited > _PATIENCE)
+            if waited > _PATIENCE and not is_aimed and not tactics.try_harder():
+                # The block ends inside a crowd of eigenvalues, and a wider one may reach past it.
+                if 8 * width > min(operator.size - operator.nullity, _MAX_ENTRIES / operator.size, 8 * _MAX_WIDTH):
+                    reached = gain * target / (top or 1)
+                    raise ConvergenceError(
+                        f"the eigensolver stalled at a relative residual of {reached:.1e}; raise tol"
+                    )
+                start = torch.cat([start, operator.noise(2 * width)[:, width:]], 1)
+                width = depth = 2 * width
+            if is_aimed or waited > _PATIENCE or tactics.operator is not operator:
+                search, best, waited = _Search(tactics.operator, start.to(tactics.operator.dtype)), math.inf, 0
+                continue
         active = _window(
             unfinished,
             min(depth, needed + 8) if len(unfinished) == 1 else depth,

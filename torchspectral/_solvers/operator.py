@@ -87,6 +87,12 @@ class Operator:
     def empty(self, width: int) -> Tensor:
         return self.kernels.empty(self.mass, self.size, width)
 
+    def noise(self, width: int) -> Tensor:
+        """The same on every device. Raw bytes come ten times quicker than uniform floats."""
+        words = np.random.SFC64(width).random_raw(self.size * width // 8)
+        noise = torch.from_numpy(words.view(np.int8)).view(-1, width).to(self.mass.device)
+        return self.remove_null(self.empty(width).copy_(noise).mul_(self.mass.rsqrt()[:, None]))
+
     def columns(self, x: Tensor, chosen: slice) -> Tensor:
         part = x[:, chosen]
         return part if part.is_contiguous() else self.empty(part.shape[1]).copy_(part)

@@ -80,4 +80,15 @@ class Cholesky:
         return self.solve(residual.cpu()).to(residual.device)
 
 
-Preconditioner = Chebyshev | Cholesky
+class Aimed:
+    """For columns in a crowd of eigenvalues, a factor shifted to just below it, which spreads them. Else `plain`."""
+
+    def __init__(self, plain: Cholesky, shifted: Cholesky, cut: float) -> None:
+        self.plain, self.shifted, self.cut = plain, shifted, cut
+
+    def __call__(self, residual: Tensor, shifts: Tensor) -> Tensor:
+        is_near = (self.cut - shifts).square() < self.cut * (self.cut + self.shifted.damping)
+        return self.shifted(residual).where(is_near, self.plain(residual))
+
+
+Preconditioner = Chebyshev | Cholesky | Aimed

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from .._kernels.cpu.krylov import BLOCK
@@ -26,22 +24,15 @@ def starting_block(tactics: Tactics, wanted: int, tol: float, init: Tensor | Non
     operator, width = tactics.operator, block_width(wanted)
     quotient = operator.layer_quotient()
     if (exact := tactics.exact_factor(width / 2 * quotient)) is not None:
-        if (found := lanczos(operator, exact, _noise(operator, BLOCK), wanted, width, tol)) is not None:
+        if (found := lanczos(operator, exact, operator.noise(BLOCK), wanted, width, tol)) is not None:
             tactics.copies = 2
             return found, width
         tactics.factor = None
     if init is not None and (warm := _warm_block(tactics, init, tol)):
         return warm
     if (factor := tactics.early_factor(width / 2 * quotient)) is not None:
-        return operator.remove_null(factor(_noise(operator, width))), width
-    return _smooth(tactics, _noise(operator, width), None, quotient, 0.0), width
-
-
-def _noise(operator: Operator, width: int) -> Tensor:
-    """The same on every device. Raw bytes come ten times quicker than uniform floats."""
-    words = np.random.SFC64(width).random_raw(operator.size * width // 8)
-    noise = torch.from_numpy(words.view(np.int8)).view(-1, width).to(operator.mass.device)
-    return operator.remove_null(operator.empty(width).copy_(noise).mul_(operator.mass.rsqrt()[:, None]))
+        return operator.remove_null(factor(operator.noise(width))), width
+    return _smooth(tactics, operator.noise(width), None, quotient, 0.0), width
 
 
 def _quotients(operator: Operator, x: Tensor) -> Tensor:
@@ -86,7 +77,7 @@ def _warm_block(tactics: Tactics, init: Tensor, tol: float) -> tuple[Tensor, int
             cut = min(reach * top, top + reach / 100 * (1 - top))
             known -= tactics.polynomial(low, top, cut, 3 * gain)(residual, values)
             values = _quotients(operator, operator.remove_null(known))
-    block = _noise(operator, width)
+    block = operator.noise(width)
     block[:, :wanted] = known[:, :wanted]
-    block[:, wanted : wanted + _GUARDS] = _smooth(tactics, _noise(operator, _GUARDS), known, 1.5 * top, 1.5 * top)
+    block[:, wanted : wanted + _GUARDS] = _smooth(tactics, operator.noise(_GUARDS), known, 1.5 * top, 1.5 * top)
     return block, wanted + _GUARDS

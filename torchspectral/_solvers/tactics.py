@@ -7,11 +7,12 @@ import torch
 
 from .._kernels import cpu
 from .operator import Operator
-from .preconditioners import Chebyshev, Cholesky, Preconditioner, growth_rate
+from .preconditioners import Aimed, Chebyshev, Cholesky, Preconditioner, growth_rate
 
 # Factoring and then iterating costs about this many products, on every family of graphs measured.
 # Off the CPU the factor also means trips to the host, so it is the last resort.
-_FACTOR_COST, _HOST_FACTOR_COST = 700, 50_000
+_FACTOR_COST, _HOST_FACTOR_COST = 700, 5000
+_AIMED_WORK = 30_000
 _MAX_COPIES = 8
 _FAR_FROM_NULL = 0.02  # Above it, an inverse spreads the eigenvalues too little to pay.
 _EXACT_WORK = 100, 5000  # Multiply-adds for each node: an exact factor is always quickest, and never.
@@ -26,7 +27,8 @@ class Tactics:
         self.budget = _FACTOR_COST if operator.kernels is cpu else _HOST_FACTOR_COST
         self.factor: Cholesky | None = None
         self.order: np.ndarray | None = None
-        self.copies = 0
+        self.shifted: Cholesky | None = None
+        self.copies, self._may_order = 0, True
 
     def exact_factor(self, estimate: float) -> Cholesky | None:
         """If it is quicker than polynomials, whose cost follows from an estimate of the wanted eigenvalues."""
@@ -47,6 +49,8 @@ class Tactics:
 
     def choose(self, lowest: float, top: float, cut: float, gain: float) -> Preconditioner:
         """For wanted Ritz values from `lowest` to `top`, to shrink errors beyond `cut` by `gain`."""
+        if self.shifted is not None:
+            return Aimed(self.factored(lowest, cut), self.shifted, cut)
         if not self.copies:
             polynomial = self.polynomial(lowest, top, cut, gain)
             promised = math.acosh(max(gain, 2)) / max(growth_rate(top, polynomial.cut), 1e-300)
@@ -75,6 +79,30 @@ class Tactics:
         if factor is None or factor.damping >= 0.3 * scale or max(factor.damping, lowest) <= 1e-4 * scale:
             factor = self.factor = Cholesky(self.operator, 0.005 * scale, self.order, self.copies)
         return factor
+
+    def aim(self, values: np.ndarray, first: int, cut: float, insist: bool) -> bool:
+        """If the Ritz values crowd from number `first` or later up to `cut`, try a factor shifted to just below them.
+
+        Only with `insist` is a dearer order sought. The operator may change to float64.
+        """
+        operator, first = self.operator, max(first, int(np.searchsorted(values, 0.9 * cut)))
+        if first >= len(values):
+            return False
+        if self.order is None and insist and self._may_order:
+            self.order = cpu.affordable_order(operator.stencil, operator.weight.cpu(), 1, operator.size, _AIMED_WORK)
+            self._may_order, self.factor = False, None
+        edge, distance = float(values[first]), max(cut - float(values[first]), 1e-14)
+        farthest = 0.3 * (edge if self.shifted is None else edge + self.shifted.damping)
+        while self.order is not None and distance < farthest:
+            if self.operator.dtype != torch.float64:
+                self.promote()
+            shifted = Cholesky(self.operator, distance - edge, self.order, 0)
+            # Negative pivots count the eigenvalues below the shift, and all of those must be known.
+            if (shifted.factor.inverse_pivots < 0).sum() <= operator.nullity + first:
+                self.shifted = shifted
+                return True
+            distance *= 4
+        return False
 
     def promote(self) -> None:
         """Continue in float64."""

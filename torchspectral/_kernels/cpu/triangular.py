@@ -91,7 +91,7 @@ def assemble(num_nodes: int, found: Elimination, dtype: torch.dtype) -> Factor:
     _permute(rows := position[order], found.upper, upper)
     position[order], pivots = np.arange(count, dtype=np.uint32), found.pivots[rows]
     _transpose(order, position, upper, lower)
-    inverse = np.divide(1, pivots, out=np.zeros(count), where=pivots > 0)
+    inverse = np.divide(1, pivots, out=np.zeros(count), where=pivots != 0)
     bounds, leaks = np.bincount(rounds, minlength=1).cumsum() - (num_nodes - count), found.excess[rows] * inverse
     return Factor(order, bounds, inverse.astype(real), leaks.astype(real), lower, upper)
 
@@ -116,7 +116,7 @@ def _backward_rows(part: int, parts: int, args: tuple) -> None:
     for row in range(np.uint64(first), np.uint64(last)):
         start, stop = np.uint64(starts[row]), np.uint64(starts[row + np.uint64(1)])
         for column in range(0, out.shape[1], len(tile)):
-            is_led = stop > start and leaks[row] < 0.5
+            is_led = stop > start and -1 < leaks[row] < 0.5
             base = load(out, nodes[stop - np.uint64(1)], column, tile) if is_led else zeros(out, tile)
             value = fma(-leaks[row], base, times(inverse_pivots[row], load(out, order[row], column, tile)))
             for slot in range(start, stop - np.uint64(is_led)):
