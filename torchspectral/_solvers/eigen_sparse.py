@@ -16,7 +16,7 @@ _CROWDED = 30
 """A block whose spare values all lie within this many tolerances may hide eigenvalues among the wanted ones."""
 _BLUR = 1e-13
 _LIGHT = 1e-3
-"""Nodes below this share of the mean mass barely count in norms, yet their entries must be right."""
+"""Nodes below this share of their component's mean mass barely count in norms, yet their entries must be right."""
 
 
 class SparseEigen:
@@ -35,11 +35,11 @@ class SparseEigen:
     def _settle_light_nodes(self) -> None:
         """Solve the eigenvalue equation for each light node's entry, where it determines that well."""
         operator, (values, x, *_) = self.tactics.operator, self.block
-        light = (operator.mass < _LIGHT).nonzero()[:, 0]
+        light = (operator.prominence < _LIGHT).nonzero()[:, 0]
         if len(light):
             stiffness = operator.stiffness[light, None]
             steps = torch.where(stiffness > 2 * values, 1 / (stiffness - values), 0).to(x.dtype)
-            for _ in range(4 - int(math.log10(float(operator.exact_mass.min())))):
+            for _ in range(4 - int(math.log10(float(operator.prominence.min())))):
                 x[light] -= steps * operator.apply(x, values)[light]
 
     def resolve(self, load: Tensor, null_columns: int) -> Tensor:
@@ -92,15 +92,15 @@ class SparseEigen:
         def precondition(block: Tensor) -> Tensor:
             along = operator.gram(basis, block).to(basis.dtype)
             outside = torch.addmm(block, basis, along, alpha=-1, out=operator.empty(block.shape[1]))
-            if operator.dtype == torch.float64:  # What inexact vectors leak into the residual would soon outweigh it.
-                block.addmm_(basis[:, :converged], along[:converged], alpha=-1)
             result = operator.remove_null(inner(outside, shifts))
             return result.addmm_(basis, coarse * along - operator.gram(basis, result).to(basis.dtype))
 
         along = operator.gram(basis, residual)[:converged].to(basis.dtype)
         solution = torch.mm(basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts)))
         # Loads on light nodes would dominate the norm and hide the error everywhere else.
-        visible = operator.kernels.column_dots(operator.mass**2 / operator.mass.clamp_min(_LIGHT), residual, residual)
+        visible = operator.kernels.column_dots(
+            operator.mass * (operator.prominence / _LIGHT).clamp_max(1).to(basis.dtype), residual, residual
+        )
         visible /= operator.dots(residual, residual).clamp_min(1e-300)
         noise = (10 * operator.eps) ** 2 * operator.dots(residual, residual)
         residual.addmm_(basis[:, :converged], along, alpha=-1)

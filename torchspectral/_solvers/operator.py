@@ -61,12 +61,15 @@ class Operator:
         self.exact_diagonal = self.enter(shift / (mass * self.unit))
         self.stiffness = self.enter(degree / (mass * self.unit)) + self.exact_diagonal
         self.nullity, self.labels = 0, None if labels is None else self.enter(labels)
+        self.prominence = self.exact_mass  # Each node's mass over the mean of its component.
         if self.labels is not None:
             volume = self.labels.bincount(self.exact_mass)
             self.nullity, self.exact_share = (
                 len(volume),
                 self.exact_mass / volume.index_select(0, self.labels),
             )
+            if self.nullity > 1:
+                self.prominence = self.exact_share * self.labels.bincount().index_select(0, self.labels)
 
     def in_precision(self, dtype: torch.dtype) -> "Operator":
         """A copy that can compute, in `dtype`."""

@@ -13,7 +13,7 @@ import torchspectral as ts
 
 from .cases import FUNCTIONS, LAYERS, PATCHES, Case
 from .inputs import SPARSE, Inputs
-from .measure import Cell, measure
+from .measure import LONGEST, Cell, measure
 
 SIZES = 100, 10_000, 1_000_000
 CASES = FUNCTIONS | {f"nn.{name}": case for name, case in LAYERS.items()}
@@ -23,7 +23,7 @@ _PREFACE = """# Every function beside its peer
 
 `./run benchmark overview` writes this page; [the benchmarks](benchmarks.md#overview) give its method. A cell holds our
 milliseconds forward + backward, the family of the graph, and the best peer's time ÷ our forward time. `>` means that no
-peer gave the result in that time. An empty cell is past the size that the function is made for.
+peer gave the result in that time. An empty cell is past a limit of the function, or close to it.
 
 ![The speed-up of each function at each size](overview.png)
 """
@@ -42,6 +42,8 @@ def _milliseconds(seconds: float) -> str:
 def _text(cell: Cell | None) -> str:
     if cell is None:
         return ""
+    if cell.forward == math.inf:
+        return f"over {LONGEST} s, {cell.family}"
     own = " + ".join(_milliseconds(seconds) for seconds in (cell.forward, cell.backward) if seconds)
     ratio = cell.theirs / cell.forward
     peer = (

@@ -189,8 +189,8 @@ FUNCTIONS = {
     "tv_spectrum": Case(lambda j: ts.tv_spectrum(j.g, j.f, LAM, 2), _tv_loop(3), False),
     "rayleigh_flow": Case(lambda j: ts.rayleigh_flow(j.g, j.f, steps=3), {}),
     "multiclass_flow": Case(lambda j: ts.multiclass_flow(j.g, j.scores, steps=3), {}),
-    "cheeger_cut": Case(lambda j: ts.cheeger_cut(j.g), {}, largest=10**5),
-    "tv_cluster": Case(lambda j: ts.tv_cluster(j.g, CLASSES), {}, largest=10**5),
+    "cheeger_cut": Case(lambda j: ts.cheeger_cut(j.g), {}),
+    "tv_cluster": Case(lambda j: ts.tv_cluster(j.g, CLASSES), {}),
     "spectral_clustering": Case(lambda j: ts.spectral_clustering(j.g, CLASSES), _clusterers(), False, connected=True),
     "cut_value": Case(lambda j: ts.cut_value(j.g, j.mask), {"SciPy": peers.conductance}),
     "sweep_cut": Case(lambda j: ts.sweep_cut(j.g, j.f)[1], {"NumPy": peers.sweep}),
@@ -231,7 +231,6 @@ FUNCTIONS = {
             )
         },
         False,
-        10**5,
     ),
 }
 

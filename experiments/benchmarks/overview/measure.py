@@ -19,6 +19,8 @@ from .inputs import Inputs
 
 PATIENCE, GRACE = 2.5, 0.5
 """A peer is stopped after this many times our time, plus so many seconds."""
+LONGEST = 40
+"""Seconds after which we are stopped."""
 _FORKED = "LAPACK", "shift-invert", "ARPACK", "SuperLU", "Jacobi CG", "approx-chol"
 """Only the end of their process stops a factorization that fills in."""
 
@@ -82,7 +84,11 @@ def _out_of_time(*_: Any) -> None:
 
 def measure(case: Case, family: str, job: Inputs) -> Cell:
     signal.signal(signal.SIGALRM, _out_of_time)
-    forward, backward, result = _tracked(case, job)
+    try:
+        with alarm(LONGEST):
+            forward, backward, result = _tracked(case, job)
+    except TimeoutError:
+        return Cell(family, math.inf, 0.0, "", math.nan)
     if forward < 2 or job.n <= 10**5:
         forward = _least(lambda: timed(lambda: case.ours(job))[0], timed(lambda: case.ours(job))[0], job)
         backward = backward and _least(lambda: _tracked(case, job)[1], backward, job)

@@ -16,7 +16,7 @@ from .jit import WORK_PER_CALL, Array, array, find_root, helper, indices, kernel
 
 _NODE = np.dtype([("excess", "f8"), ("set", "i4"), ("height", "i4")])
 _ARC = np.dtype([("flow", "f8"), ("capacity", "f8")])
-_FAR = 2**30
+_FAR, _HUB = 2**30, 32
 _PATIENT_ROUNDS, _MAX_ROUNDS = 3, 24
 
 
@@ -92,7 +92,7 @@ def _measure_heights(graph: tuple, members: Array, queue: Array) -> tuple[int, i
 
 
 @helper
-def _discharge(graph: tuple, queue: Array, active: int, size: int) -> None:
+def _discharge(graph: tuple, queue: Array, cursors: Array, active: int, size: int) -> None:
     """Push and relabel, first in first out, for about as long as measuring the heights again would take."""
     starts, neighbours, edges, arcs, nodes = graph
     head, tail, relabels = 0, active % size, 0
@@ -100,8 +100,10 @@ def _discharge(graph: tuple, queue: Array, active: int, size: int) -> None:
         i = queue[head]
         node, head, active = nodes[i], (head + 1) * (head + 1 < size), active - 1
         while node.excess > 0 and node.height < size:
-            lowest = size
-            for slot in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            lowest, first, last = size, np.uint64(starts[i]), np.uint64(starts[i + 1])
+            # A hub goes on where it left off, or each drop of excess would cost it a scan.
+            is_resumed = last - first > _HUB and first < cursors[i] < last
+            for slot in range(np.uint64(cursors[i]) if is_resumed else first, last):
                 j = neighbours[slot]
                 if nodes[j].set != node.set or not _room(arcs[edges[slot]], i, j) > 0:
                     continue
@@ -113,9 +115,13 @@ def _discharge(graph: tuple, queue: Array, active: int, size: int) -> None:
                 if was_idle and nodes[j].excess > 0:
                     queue[tail], tail, active = j, (tail + 1) * (tail + 1 < size), active + 1
                 if node.excess <= 0:
+                    if last - first > _HUB:
+                        cursors[i] = slot
                     break
-            if node.excess > 0:
-                node.height, relabels = lowest + 1, relabels + 1
+            if node.excess > 0 and is_resumed:
+                cursors[i] = 0
+            elif node.excess > 0:
+                node.height, relabels = lowest + 1, relabels + 1 + int(np.int64(last - first)) // _HUB
 
 
 @helper
@@ -149,7 +155,7 @@ def _level_all(graph: tuple, mass: Array, u: Array, members: Array, stack: Array
         reached = active = 0
         if is_begun or not _level(graph, members[low:high], mass, u, scratch[0]):
             reached, active = _measure_heights(graph, members[low:high], queue)
-            _discharge(graph, queue, active, high - low)
+            _discharge(graph, queue, scratch[1], active, high - low)
         is_begun, count = active > 0, count - (active == 0)
         if active or not 0 < reached < high - low:
             continue
@@ -217,7 +223,7 @@ def level_exactly(
     arcs, nodes, values = np.empty(len(flow), _ARC), np.zeros(n, _NODE), array(u).copy()
     arcs["flow"], arcs["capacity"] = array(flow), array(capacity)
     graph, members, stack = (*stencil.arrays, arcs, nodes), np.empty(n, np.uint32), np.empty((n, 2), np.int64)
-    scratch, slack = (np.empty((n, 2), np.uint32), np.empty(n, np.uint32), np.empty(n + 1, np.uint32)), -1.0
+    scratch, slack = (np.empty((n, 2), np.uint32), np.zeros(n, np.uint32), np.empty(n + 1, np.uint32)), -1.0
     for this_round in range(_MAX_ROUNDS):
         at = *_open_sets(graph, pairs, values, slack, members, stack, scratch), False
         while at[0]:
@@ -231,10 +237,10 @@ def level_exactly(
 
 
 @kernel
-def _route(graph: tuple, members: Array, queue: Array) -> bool:
+def _route(graph: tuple, members: Array, queue: Array, cursors: Array) -> bool:
     """One round of pushes. False once no excess can reach a deficit."""
     active = _measure_heights(graph, members, queue)[1]
-    _discharge(graph, queue, active, len(members))
+    _discharge(graph, queue, cursors, active, len(members))
     return active > 0
 
 
@@ -243,6 +249,7 @@ def minimum_cut(stencil: Stencil, capacity: Tensor, excess: Tensor) -> Tensor:
     n = len(excess)
     arcs, nodes, queue = np.zeros(len(capacity), _ARC), np.zeros(n, _NODE), np.empty(n + 1, np.uint32)
     arcs["capacity"], nodes["excess"], members = array(capacity), array(excess), np.arange(n, dtype=np.uint32)
-    while n and _route((*stencil.arrays, arcs, nodes), members, queue):
+    cursors = np.zeros(n, np.uint32)
+    while n and _route((*stencil.arrays, arcs, nodes), members, queue, cursors):
         pass
     return torch.from_numpy(nodes["height"] == _FAR)
