@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._kernels import Layout
 from . import checks
 from .graph import Graph
 from .topology import MAX_ENTRIES, Topology
@@ -173,7 +174,21 @@ def _dense_listing(place: Tensor, shape: torch.Size, directed: bool) -> tuple[To
 
 @untracked()
 def _complete(shape: torch.Size, device: torch.device, directed: bool) -> tuple[Topology, Tensor]:
-    return _dense_listing(torch.arange(shape.numel(), device=device), shape, directed)
+    """A stack repeats the listing of one matrix."""
+    n, count = shape[-1], shape[:-2].numel()
+    one, edges = _dense_listing(torch.arange(n * n, device=device), shape[-2:], directed)
+    if len(shape) == 2:
+        return one, edges
+    members, pairs, is_loop = torch.arange(count, device=device)[:, None], one.num_pairs, edges[0] == edges[1]
+
+    def repeated(block: Tensor, stride: Tensor | int) -> Tensor:
+        out = one.kernels.empty(block, *block.shape[:-1], count, block.shape[-1])
+        step = torch.as_tensor(stride, dtype=block.dtype, device=device)
+        return torch.addcmul(block[..., None, :], members.to(block.dtype), step, out=out).flatten(-2)
+
+    pair_of = repeated(one.pair_of + is_loop * pairs * (count - 1), torch.where(is_loop, n, pairs))
+    layout = Layout(repeated(one.ends, n), pair_of, repeated(one.share, 0), one.repeats[:1].expand(len(pair_of)))
+    return Topology(layout, count * n, members.repeat_interleave(n), directed), repeated(edges, n)
 
 
 _kept_complete = lru_cache(maxsize=4)(_complete)

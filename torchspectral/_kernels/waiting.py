@@ -10,9 +10,21 @@ R = TypeVar("R")
 
 
 def side_by_side(function: Callable[[Any], R], items: Iterable[Any], threads: int) -> list[R]:
-    """After an interrupt, the calls that have begun run out in the background."""
-    with ThreadPool(threads, torch.set_grad_enabled, (False,)) as pool:
-        return pool.map(function, items, 1)
+    """The calls share torch's threads. After an interrupt, the calls that have begun run out in the background."""
+    available = torch.get_num_threads()
+
+    def run(item: Any) -> R:
+        # A thread copies the latest setting on first use, and then has its own. So use it first, and put it back.
+        torch.get_num_threads()
+        torch.set_num_threads(max(available // threads, 1))
+        try:
+            with torch.no_grad():
+                return function(item)
+        finally:
+            torch.set_num_threads(available)
+
+    with ThreadPool(threads) as pool:
+        return pool.map(run, items, 1)
 
 
 def interruptibly(call: Callable[[], R], is_long: bool) -> R:

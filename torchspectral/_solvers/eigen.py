@@ -17,6 +17,8 @@ from .start import block_width
 DENSE_NODES = 160
 """Up to this size a dense decomposition is the faster one."""
 MAX_DENSE_NODES = 20_000
+_FIXED_COST = 5000
+"""The edges whose products cost as much as starting to iterate."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Spectrum:
 
         # Iterating pays only while three blocks fit well within the space that is searched.
         wanted = (k - shown).minimum(members.sizes - nullity)
-        small = (members.sizes <= DENSE_NODES) | (members.sizes - nullity <= 6 * block_width(k))
+        small = (members.sizes <= self._dense_limit()) | (members.sizes - nullity <= 6 * block_width(k))
         small &= members.sizes > 0
         self.dense = None
         if small.any():
@@ -92,6 +94,14 @@ class Spectrum:
         real = column < (members.sizes - nullity + shown)[:, None]
         self.labels, self.values = self.labels.where(real, -2 - column), self._raised + floor[:, None] * real
         self.vectors *= members.spread(self._signs(mass, init))
+
+    def _dense_limit(self) -> Tensor | float:
+        """Iterating costs more with more edges, and decompositions of a batch run side by side."""
+        topology, members = self.problem.topology, self.null.members
+        if members.count == 1 or members.largest <= DENSE_NODES:
+            return DENSE_NODES * (1 + (members.count == 1) * topology.num_pairs / _FIXED_COST) ** (1 / 3)
+        pairs = members.of_node.index_select(0, topology.ends[0]).bincount(minlength=members.count)
+        return DENSE_NODES * (2 + 2 * pairs / _FIXED_COST) ** (1 / 3)
 
     def _without_surplus(self, weight: Tensor) -> Members:
         """The members, with their isolated nodes beyond the first k moved to one more."""

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -88,6 +89,9 @@ def measure(case: Case, family: str, job: Inputs) -> Cell:
         with alarm(LONGEST):
             forward, backward, result = _tracked(case, job)
     except TimeoutError:
+        for thread in threading.enumerate():  # A library call that runs out in the background would slow the next case.
+            if thread.name.endswith("(worker)"):
+                thread.join()
         return Cell(family, math.inf, 0.0, "", math.nan)
     if forward < 2 or job.n <= 10**5:
         forward = _least(lambda: timed(lambda: case.ours(job))[0], timed(lambda: case.ours(job))[0], job)
