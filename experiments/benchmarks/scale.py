@@ -35,7 +35,8 @@ class Run(NamedTuple):
 def _run(job: str, edge_index: torch.Tensor, threads: int) -> Run:
     torch.set_num_threads(threads)
     small = ts.graphs.small_world(3000, 20)
-    JOBS[job](small.with_weight(small.weight.requires_grad_())).square().sum().backward()
+    warm = JOBS[job](small.with_weight(small.weight.requires_grad_()))
+    warm.backward(warm.detach())  # The first call in this form imports much of torch.
     resting, weight = common.gibibytes("VmRSS"), (0.5 + torch.rand(edge_index.shape[1])).requires_grad_()
     # Python runs this handler whenever it would raise KeyboardInterrupt.
     beats = [time.perf_counter()]
