@@ -11,6 +11,7 @@ from .operator import Operator
 from .preconditioners import Cholesky
 
 _NEW = 0.3
+"""A pass of Gram–Schmidt that keeps this share of each squared length has lost no accuracy."""
 
 
 def _orthonormalized(operator: Operator, basis: np.ndarray, block: Tensor) -> np.ndarray | None:
@@ -43,11 +44,8 @@ def lanczos(operator: Operator, inverse: Cholesky, start: Tensor, wanted: int, w
         return None
     check = max(2.5 * wanted + 24, width)
     for step in range(1, steps + 1):
-        size, found = (
-            BLOCK * step,
-            _orthonormalized(operator, basis[: step + 1], inverse.solve(blocks[step - 1], blocks[step])),
-        )
-        if found is None:
+        size, image = BLOCK * step, inverse.solve(blocks[step - 1], blocks[step])
+        if (found := _orthonormalized(operator, basis[: step + 1], image)) is None:
             return None
         matrix[: size + BLOCK, size - BLOCK : size] = found
         if size < check and step < steps:
@@ -63,7 +61,8 @@ def lanczos(operator: Operator, inverse: Cholesky, start: Tensor, wanted: int, w
             break
         check = size + max(BLOCK * math.log(excess, 20), size // 12)
     spans = values[BLOCK - 1 :] / values[: 1 - BLOCK] - 1
-    if (spans[:wanted] < min(30 * tol, 0.1) + 1e3 * operator.eps).any():
+    blur = tol * max(excess, 1)  # Copies that have not converged lie this far apart.
+    if blur > max(tol, 0.01) or (spans[:wanted] < min(30 * blur, 0.1) + 1e3 * operator.eps).any():
         return None
     vectors = operator.empty(width)
     combine(basis[:step], axes * values, vectors.numpy())

@@ -15,6 +15,7 @@ class Network:
     """The components of a weighted graph, and a forest that spans them.
 
     Attributes:
+        given: the weight and the shift as they came, held so that their addresses stay theirs.
         units: if components differ in scale, what each node's row was divided by, so that one iteration suits all.
         ground: each component's total shift.
         share: each node's part of that, or without a shift of its component's size, or volume if `by_degree`.

@@ -12,10 +12,10 @@ from .preconditioners import Aimed, Chebyshev, Cholesky, Preconditioner, growth_
 # Factoring and then iterating costs about this many products, on every family of graphs measured.
 # Off the CPU the factor also means trips to the host, so it is the last resort.
 _FACTOR_COST, _HOST_FACTOR_COST = 700, 5000
-_AIMED_WORK = 30_000
 _MAX_COPIES = 8
 _FAR_FROM_NULL = 0.02  # Above it, an inverse spreads the eigenvalues too little to pay.
 _EXACT_WORK = 100, 5000  # Multiply-adds for each node: an exact factor is always quickest, and never.
+_AIMED_WORK = 30_000  # The same, once nothing else resolves a crowd of eigenvalues.
 _MAX_GAIN = 300  # Beyond it, a fresh estimate of the cut is worth more than a higher degree.
 
 

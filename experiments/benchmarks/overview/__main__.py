@@ -23,7 +23,8 @@ _PREFACE = """# Every function beside its peer
 
 `./run benchmark overview` writes this page; [the benchmarks](benchmarks.md#overview) give its method. A cell holds our
 milliseconds forward + backward, the family of the graph, and the best peer's time ÷ our forward time. `>` means that no
-peer gave the result in that time. An empty cell is past a limit of the function, or close to it.
+peer gave the result in that time; the plot and the median take that lower bound. An empty cell is past a limit of the
+function, or close to it.
 
 ![The speed-up of each function at each size](overview.png)
 """
