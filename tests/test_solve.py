@@ -208,3 +208,10 @@ def test_iterating_on_components_of_far_apart_scales(backend, solver):
     together = ts.solve(oracle.union(*parts), b.repeat(2), shift=shift).split(30)
     for g, u, own in zip(parts, together, shift.split(30), strict=True):
         assert_close(oracle.pencil(oracle.adjacency(g), "none", own)[0] @ u, b)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_known_node_spreads_its_value(backend, solver, seed):
+    g = oracle.weighted(oracle.union(ts.graphs.heavy_tailed(20, 2), ts.graphs.star(9), ts.graphs.cycle(12)), seed)
+    values, known = torch.randn(41, 2, dtype=torch.float64), torch.isin(torch.arange(41), torch.tensor([0, 21, 29]))
+    assert_close(ts.harmonic(g, values, known), values[known][ts.components(g)])

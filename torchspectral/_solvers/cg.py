@@ -38,7 +38,8 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
         while not reached <= tol:
             # A run that has got nowhere may have diverged, and then spoils its own estimates.
             if not reached < 0.1:
-                run = _Run(matrix, matrix.enter(part).mul_(scale), tol)
+                # A load that was all constant mode is now all rounding, which need not sum to 0.
+                run = _Run(matrix, matrix.balance(matrix.balance(matrix.enter(part).mul_(scale))), tol)
             reached = run.iterate()
             if not reached <= tol and not matrix.try_harder():
                 raise ConvergenceError(
@@ -101,6 +102,8 @@ class _Run:
         error = abs(energy) / _host(self.total_energy)
         # Across widely spread weights the residual stops at its rounding, long after the error is negligible.
         worst = np.maximum(np.minimum(squared / self.squared_load, 1e8 * error), error * self.margin).max()
+        if not self.matrix.is_stiff and (squared > self.squared_load).any():  # It has diverged, or has far to go.
+            return max(worst, 1.0)
         if worst <= self.goal:
             self.margin = np.fmax(self._hidden_error(r, squared, z, x) / error, 1).clip(max=1e60)
             return (error * self.margin).max()
