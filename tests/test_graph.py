@@ -155,3 +155,10 @@ def test_a_learned_matrix_gets_loops_and_takes_a_batch():
     assert ts.dirichlet_energy(g, torch.tensor([0.0, 1, 2, 0, 3])).tolist() == [2, 9]
     with pytest.raises(ValueError, match="across batch members"):
         ts.as_graph(matrix, batch=torch.tensor([0, 0, 1, 1, 1]))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint32])
+def test_unsigned_edge_lists(dtype):
+    edges = torch.tensor([[1, 1], [0, 2]]).to(dtype)
+    assert ts.incidence(edges).to_dense().tolist() == [[-1, 1, 0], [0, 1, -1]]
+    assert ts.degree(ts.add_self_loops(edges)).tolist() == [2, 3, 2]

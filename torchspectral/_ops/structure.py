@@ -34,7 +34,7 @@ def incidence(g: GraphLike) -> Tensor:
     """
     g = require_undirected(as_graph(g))
     topology, entries = g._topology, torch.arange(g.num_edges, device=g.device)
-    (tails, heads), size = g.edge_index, topology.share.to(torch.promote_types(g.dtype, torch.float32)).sqrt()
+    (tails, heads), size = g.edge_index.long(), topology.share.to(torch.promote_types(g.dtype, torch.float32)).sqrt()
     if topology.has_loops:
         entries = entries[tails != heads]
         tails, heads, size = tails[entries], heads[entries], size[entries]
@@ -70,7 +70,7 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
         bare = torch.arange(g.num_nodes, device=g.device)
         if topology.has_loops:
             bare = bare[topology.pair_of.bincount(minlength=topology.num_pairs + len(bare))[topology.num_pairs :] == 0]
-        ones, edge_index = topology.share.new_ones(len(bare)), torch.cat([g.edge_index, bare.expand(2, -1)], 1)
+        ones, edge_index = topology.share.new_ones(len(bare)), torch.cat([g.edge_index.long(), bare.expand(2, -1)], 1)
         listing = (topology.pair_of, topology.num_pairs + bare), (topology.share, ones), (topology.repeats, ones)
         looped = topology.relisted(*map(torch.cat, listing))
     listed = None
