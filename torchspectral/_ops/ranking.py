@@ -102,7 +102,8 @@ def _converges(parts: Normalized, alpha: Tensor) -> bool | None:
     for _ in range(20):
         if value_range((image := spread(x)) / x)[1] < 0.95:
             return True
-        x = (x + image) / (x + image).amax()
+        x = x + image
+        x = x / x.amax()
     for _ in range(20):
         kept = x * (spread(x) >= x)
         lost, largest = value_range(x - kept)[1], value_range(kept)[1]

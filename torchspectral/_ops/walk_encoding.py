@@ -47,7 +47,8 @@ def _columns(topology: Topology, steps: int) -> Tensor:
     size, colours = topology.members.largest, None
     most = min(size // 2, MAX_WALK_NODES**2 // max(size, 1))
     if size > _FEW_NODES:
-        stencil = topology.kernels.compress(topology.ends, topology.num_nodes, True)
+        both_ways = partial(topology.kernels.compress, topology.ends, topology.num_nodes, True)
+        stencil = both_ways() if topology.directed else topology.stencil
         colours = cpu.distant_colours(stencil, steps, most)
     if colours is None and size > MAX_WALK_NODES:
         raise ValueError(
