@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from textwrap import dedent
 
 import oracle
 import pytest
@@ -110,3 +111,39 @@ def test_kernels_compiled_at_once_are_cached_apart(tmp_path):
     cached = set(tmp_path.rglob("*.nbc"))
     assert start("2", "8").communicate()[0].strip() == b"[12.0, 12.0]"
     assert cached and set(tmp_path.rglob("*.nbc")) == cached
+
+
+def output_of(script):
+    return subprocess.check_output([sys.executable, "-c", dedent(script)], text=True, timeout=300).strip()
+
+
+def test_clustering_in_a_forked_worker_with_scikit_learn_imported_first():
+    script = """
+        import sklearn.cluster, torch, torchspectral as ts
+        from torchspectral.sklearn import SpectralClustering
+
+        def sizes(x):
+            model = SpectralClustering(2, affinity="self_tuned").fit(x)
+            return ts.spectral_clustering(model.graph_, 2, "njw").bincount().tolist(), int(model.predict(x + 0.1).sum())
+
+        torch.manual_seed(0)
+        x = torch.cat([torch.randn(600, 20), torch.randn(600, 20) + 3])
+        loader = torch.utils.data.DataLoader([x], None, num_workers=1, collate_fn=sizes, timeout=60)
+        print(sizes(x), *loader)
+    """
+    assert output_of(script) == "([600, 600], 600) ([600, 600], 600)"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_call_starts_no_threads_of_its_own():
+    script = """
+        import os, torch, torchspectral as ts
+
+        torch.set_num_threads(8)
+        g, b, teams = ts.graphs.grid(250, 250), torch.randn(62_500), []
+        for _ in range(2):
+            ts.solve(g, b)
+            teams.append(set(os.listdir("/proc/self/task")))
+        print(len(teams[1] - teams[0]))
+    """
+    assert output_of(script) == "0"

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._graph import Graph, as_graph, checks
+from ._kernels.waiting import torch_thread_count
 from ._ops.clustering import spectral_clustering
 from ._ops.eigen import eigenpairs
 from ._ops.from_points import Cloud, gaussian_graph, knn_graph
@@ -72,9 +73,12 @@ class _OnGraph(BaseEstimator):
         X = self._checked(X, False)
         if self.affinity == "precomputed":
             return gain * (X @ values) / np.asarray(X.sum(1)).reshape(-1, 1).clip(1e-300)
-        distances, near = NearestNeighbors(n_neighbors=self.n_neighbors_).fit(self._points).kneighbors(X)
+        centre = np.median(self._points, 0)  # scikit-learn's distances lose digits far from the origin.
+        points, queries = self._points - centre, X - centre
+        with torch_thread_count():
+            distances, near = NearestNeighbors(n_neighbors=self.n_neighbors_).fit(points).kneighbors(queries)
         if self.affinity == "rbf":
-            weights = rbf_kernel(X, self._points, self.gamma_)
+            weights = rbf_kernel(queries, points, self.gamma_)
             total = weights.sum(1, keepdims=True)
             means = np.where(total > 0, weights @ values / total.clip(1e-300), values[near[:, 0]])
         else:

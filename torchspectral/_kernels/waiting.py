@@ -1,10 +1,13 @@
-"""Long library calls on other threads, so that Ctrl-C reaches the one that waits."""
+"""The threads of other libraries' calls: as many as torch has, and never in the way of Ctrl-C."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import cache
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 R = TypeVar("R")
 
@@ -29,3 +32,11 @@ def side_by_side(function: Callable[[Any], R], items: Iterable[Any], threads: in
 
 def interruptibly(call: Callable[[], R], is_long: bool) -> R:
     return side_by_side(lambda _: call(), [None], 1)[0] if is_long else call()
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def torch_thread_count() -> AbstractContextManager:
+    """For calls into scikit-learn, once it is imported. In a forked worker, more than one of its threads hang."""
+    return _thread_pools().limit(limits=torch.get_num_threads(), user_api="openmp")

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager
+from .._kernels.waiting import torch_thread_count
 from .cuts import normalized_cut_loss
 from .diffusion import lazy_walk
 from .eigen import adjacency_vectors, eigenpairs, within_size
@@ -29,7 +30,8 @@ def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int = 6)
     from sklearn.cluster import KMeans
 
     points, seed = rows.numpy(force=True), draw_seed(generator, 31)
-    with warnings.catch_warnings(action="ignore"):  # Fewer distinct rows than k give fewer classes.
+    # Fewer distinct rows than k give fewer classes.
+    with warnings.catch_warnings(action="ignore"), torch_thread_count():
         sample = points[:: max(1, len(points) // max(_FITTED_ROWS, 100 * k))]
         model = KMeans(k, n_init=restarts, random_state=seed).fit(sample)
         if len(sample) < len(points):

@@ -73,7 +73,7 @@ def threaded(function: Callable[..., None]) -> Any:
 
 
 def _emit_fork(context: Any, builder: Any, body: Any, signature: Any, parts: Any, args: Any) -> None:
-    """Emit a worker that draws part numbers until none is left, and start it on `parts` threads."""
+    """Emit a worker that draws part numbers until none is left, and start it on torch's threads."""
     word, pointer = ir.IntType(32), cgutils.voidptr_t
     job = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, [parts.type(0), parts, args]))
 
@@ -99,7 +99,8 @@ def _emit_fork(context: Any, builder: Any, body: Any, signature: Any, parts: Any
     data = builder.bitcast(job, pointer)
     with builder.if_else(builder.icmp_signed(">", parts, parts.type(1))) as (many, one):
         with many:
-            builder.call(fork, [worker, data, builder.trunc(parts, word), word(0)])
+            # 0 asks for the whole team. OpenMP ends the threads that a smaller one leaves out, and starts them again.
+            builder.call(fork, [worker, data, word(0), word(0)])
         with one:
             builder.call(worker, [data])
 
