@@ -1,5 +1,7 @@
 """Seeded graphs from mixed families, with hard weights, in any numbering and any style of listing."""
 
+import os
+
 import numpy as np
 import oracle
 import scipy.sparse as sp
@@ -7,6 +9,7 @@ import torch
 
 import torchspectral as ts
 
+SEEDS = range(*map(int, os.environ.get("TORCHSPECTRAL_DRAWS", "0:40").split(":")))
 FAMILIES = [
     lambda n, _: ts.graphs.path(n),
     lambda n, _: ts.graphs.cycle(n + 2),

@@ -60,3 +60,29 @@ def test_duplicate_points(backend, dimension):
 def test_a_stack_of_clouds_is_a_dense_batch():
     x = torch.randn(3, 30, 2, dtype=torch.float64)
     assert_close(ts.spectral_embedding(ts.knn_graph(x, 6), 2)[1], ts.spectral_embedding(ts.knn_graph(x[1], 6), 2))
+
+
+@pytest.mark.parametrize("x", [1_700_000_000 + 7 * torch.arange(1000), 1_700_000_000 * 10**9 + 7 * torch.arange(1000)])
+def test_large_integers_are_not_rounded(x):
+    g, expected = ts.knn_graph(x[:, None], 4), ts.knn_graph(7 * torch.arange(1000.0)[:, None], 4)
+    assert g.dtype == torch.float32 and torch.equal(g.edge_index, expected.edge_index)
+    assert_close(g.weight, expected.weight, 1e-7)
+    assert_close(*(ts.image_graph(image.view(25, 40)).weight for image in (x, (x - x[0]).float())), 1e-6)
+
+
+def test_a_list_of_floats_is_not_rounded():
+    assert ts.components(ts.knn_graph([[1.7e9 + i] for i in range(500)], 2)).max() == 0
+
+
+def test_fewer_points_than_neighbours():
+    x = torch.randn(5, 3)
+    assert_close(oracle.adjacency(ts.knn_graph(x, 10)), reference(x, "full", None, 10), 1e-6)
+    assert ts.knn_graph(x[:1], 10).num_edges == 0
+
+
+@pytest.mark.parametrize("dimension", [3, 40])
+def test_a_pile_of_equal_points_makes_no_hub(dimension):
+    x = torch.cat([torch.zeros(100_000, dimension), 10 + torch.randn(50, dimension)])
+    g = ts.knn_graph(x, 10)
+    assert ts.components(g).bincount().tolist() == [100_000, 50]
+    assert 10 <= ts.degree(g)[:100_000].min() <= ts.degree(g).max() <= 20

@@ -119,9 +119,28 @@ def test_duplicates_and_separate_clouds():
         (lambda: ts.eigsh(torch.eye(3), 4), "k is too large"),
         (lambda: ts.mds(torch.rand(5, 2), 1), "square matrix"),
         (lambda: ts.isomap(torch.zeros(10**5, 2), 2), "over the limit"),
-        (lambda: ts.lle(torch.rand(5, 2), 1), "neighbors is too large"),
+        (lambda: ts.lle(torch.rand(1, 2), 1), "n at least 2"),
     ],
 )
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("form", [lambda matrix: matrix, lambda matrix: matrix.to_sparse()])
+def test_a_shift_of_zero_on_a_float32_laplacian(form):
+    g = ts.graphs.grid(30, 30)
+    values = ts.eigsh(form(ts.laplacian(g)), 4, sigma=0)[0]
+    assert values.dtype == torch.float32
+    assert_close(values, oracle.eigenpairs(oracle.adjacency(g), "sym")[0][:4], 1e-6)
+
+
+def test_fewer_points_than_neighbours():
+    x = roll(6)
+    assert_close(ts.isomap(x, 2), ts.mds(torch.cdist(x, x), 2))
+    assert_close(ts.lle(x, 2), ts.lle(x, 2, neighbors=5))
+
+
+def test_an_integer_kernel_is_not_rounded():
+    x = 100_000 + torch.arange(9)[:, None]
+    assert_close(ts.kernel_pca(x @ x.T, 1).abs(), (x - 100_004).abs(), 1e-5)

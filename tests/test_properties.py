@@ -4,7 +4,6 @@ Each graph of a batch is compared with its own oracle, under a random numbering,
 `TORCHSPECTRAL_DRAWS=start:stop` picks the seeds.
 """
 
-import os
 from functools import cached_property
 
 import complex_step as dense
@@ -15,13 +14,12 @@ import pytest
 import torch
 import tv_oracle
 from complex_step import STEP
-from draws import Draw
+from draws import SEEDS, Draw
 
 import torchspectral as ts
 from torchspectral import _kernels
 from torchspectral._solvers import eigen, linear, tactics
 
-SEEDS = range(*map(int, os.environ.get("TORCHSPECTRAL_DRAWS", "0:40").split(":")))
 OBJECTIVES = "cut", "expansion", "conductance", "ratio", "normalized"
 
 

@@ -84,3 +84,23 @@ def test_layers_in_sequential_behind_a_loader_with_workers():
         (x * torch.randn_like(x)).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
     assert all(parameter.grad != 0 for layer in layers for parameter in layer.parameters())
+
+
+def test_keywords_are_honoured_or_refused():
+    data, fixed = molecule(20), ts.pyg.AddLaplacianEigenvectorPE(8, "z", random_sign=False, maxiter=50)
+    for _ in range(3):
+        assert_close(fixed(data).z, ts.spectral_embedding(data, 8, "sym"))
+    with pytest.raises(TypeError, match="does not take sigma"):
+        ts.pyg.AddLaplacianEigenvectorPE(8, sigma=0.5)
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_csr, torch.sparse_coo])
+def test_transforms_after_to_sparse_tensor(layout):
+    graphs = [molecule(9), molecule(12)]
+    for data in graphs:
+        data.edge_weight = 1 + torch.rand(data.num_edges)
+    steps = ts.pyg.AddRandomWalkPE(3, None), ts.pyg.AddLaplacianEigenvectorPE(2, None, random_sign=False)
+    encode, sparse = transforms.Compose(steps), list(map(transforms.ToSparseTensor(layout=layout), graphs))
+    assert_close(encode(Batch.from_data_list(sparse)).x, encode(Batch.from_data_list(graphs)).x, 1e-6)
+    resistances = ts.pyg.AddResistance("z")(Batch.from_data_list(sparse)).z[:, 0]
+    assert_close(resistances, torch.cat([ts.resistance(data) for data in sparse]), 1e-6)

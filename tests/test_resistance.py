@@ -90,7 +90,7 @@ def test_networkx():
 def test_a_path_over_twelve_decades(n, dtype, tol):
     g = oracle.learnable(oracle.spread(ts.graphs.path(n), 12).to(dtype))
     weight, strongest = g.weight.detach().double(), int(g.weight.argmax())
-    actual = ts.resistance(g, [[0, strongest], [n - 1, strongest + 1]])
+    actual = ts.resistance(g, [(0, n - 1), (strongest, strongest + 1)])
     assert_close(actual / torch.stack([(1 / weight).sum(), 1 / weight[strongest]]), [1, 1], tol)
     assert_close(oracle.gradient(actual[0], g.weight)[0] * weight / actual[0], -1 / weight / actual[0], tol)
     assert_close(ts.leverage_scores(g, dim=None if n < 5000 else 8), torch.ones(n - 1), tol)

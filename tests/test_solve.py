@@ -189,7 +189,7 @@ def test_layer_learns_its_hyperparameter(method):
         (lambda g: ts.solve(g, torch.ones(3), shift=torch.ones(2)), "shift must have shape"),
         (lambda g: ts.solve(oracle.arcs(), torch.ones(7)), "undirected"),
         (lambda g: ts.harmonic(g, torch.ones(3), torch.tensor([0, 2])), "boolean mask"),
-        (lambda g: ts.propagate_labels(g, torch.tensor([0.0, 1, -1])), "must be integers"),
+        (lambda g: ts.propagate_labels(g, torch.tensor([0.5, 1, -1])), "must hold integers"),
         (lambda g: ts.propagate_labels(g, torch.tensor([0, 1, -2])), r"labels\[2\] is -2"),
         (lambda g: ts.propagate_labels(g, torch.tensor([-1, -1, -1])), "no labelled node"),
         (lambda g: ts.propagate_labels(g, torch.tensor([0, 10**12, -1])), "number them from 0"),

@@ -77,7 +77,7 @@ CASES = {
     "commute time": (lambda: oracle.zoo("disconnected"), lambda g, p: ts.commute_time(g)),
     "solved resistance": (
         lambda: oracle.weighted(ts.graphs.expander(402)),
-        lambda g, p: ts.resistance(g, [[0, 5], [9, 70]]),
+        lambda g, p: ts.resistance(g, [(0, 9), (5, 70)]),
     ),
     "resistance matrix": (small, lambda g, p: ts.resistance_matrix(g)),
     "kirchhoff": (small, lambda g, p: ts.kirchhoff_index(g) + ts.kirchhoff_index(g, samples=3)),

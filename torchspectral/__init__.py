@@ -3,6 +3,8 @@
 import importlib
 from types import ModuleType
 
+import torch
+
 from . import graphs, nn
 from ._graph import Graph, as_graph
 from ._graph.grid import Grid
@@ -22,7 +24,7 @@ from ._ops.laplacian import LaplacianOperator, dirichlet_energy, laplacian
 from ._ops.local import community_profile, l1_pagerank, local_cluster, push_pagerank
 from ._ops.manifold import isomap, kernel_pca, lle, mds
 from ._ops.ranking import eigenvector_centrality, katz, pagerank
-from ._ops.relaxation import leighton_rao
+from ._ops.relaxation import Relaxation, leighton_rao
 from ._ops.resistance import commute_time, kirchhoff_index, leverage_scores, resistance, resistance_matrix, sparsify
 from ._ops.sketch import resistance_embedding
 from ._ops.solve import harmonic, solve
@@ -110,6 +112,8 @@ __all__ = [
     "tv_prox",
     "tv_spectrum",
 ]
+
+torch.serialization.add_safe_globals([Graph, Grid, LaplacianOperator, Relaxation, TVSpectrum])
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ._autograd.weights import degrees, merged_weight
 from ._extras import needs
-from ._graph import Graph, checks
+from ._graph import Graph, as_graph, checks
 from ._graph.tracing import is_tracked
 from ._ops.resistance import resistance
 from ._ops.walk_encoding import random_walk_encoding
@@ -19,12 +19,6 @@ with needs("pyg"):
     from torch_geometric.transforms import BaseTransform
 
 _SMALL_NODES = 128
-
-
-def _graph(data: Data, directed: bool = False) -> Graph:
-    if data.edge_index is None:
-        raise ValueError("data has no edge_index")
-    return Graph(data.edge_index, data.edge_weight, data.num_nodes, batch=data.batch, directed=directed)
 
 
 def _small_matrix(g: Graph) -> np.ndarray | None:
@@ -41,9 +35,9 @@ def _small_matrix(g: Graph) -> np.ndarray | None:
     return matrix if g.directed else matrix + matrix.T
 
 
-def _attach(data: Data, values: Tensor, name: str | None, per_edge: bool = False) -> Data:
-    """Store the values under `name`, or without one append them to the features."""
-    key = name or ("edge_attr" if per_edge else "x")
+def _attach(data: Data, values: Tensor, name: str | None, edges: Tensor | None = None) -> Data:
+    """Store the values under `name`, or without one append them to the features of the nodes, or of `edges`."""
+    key = name or ("x" if edges is None else "edge_attr")
     if name is None and (old := data.get(key) if key in data else None) is not None:
         old = old[:, None] if old.dim() == 1 else old
         values = torch.cat(
@@ -55,7 +49,9 @@ def _attach(data: Data, values: Tensor, name: str | None, per_edge: bool = False
         )
     data[key] = values
     if isinstance(data, Batch) and hasattr(data, "_slice_dict"):  # So that it can be split into its graphs again.
-        data._slice_dict = {**data._slice_dict, key: data._slice_dict["edge_index"] if per_edge else data.ptr.cpu()}
+        owners = data.batch[edges[0]] if edges is not None else data.batch
+        slices = torch.nn.functional.pad(owners.bincount(minlength=data.num_graphs).cumsum(0), (1, 0))
+        data._slice_dict = {**data._slice_dict, key: slices.cpu()}
         data._inc_dict = {**data._inc_dict, key: torch.zeros(data.num_graphs, dtype=torch.int64)}
     return data
 
@@ -63,8 +59,17 @@ def _attach(data: Data, values: Tensor, name: str | None, per_edge: bool = False
 class AddLaplacianEigenvectorPE(BaseTransform):
     """The k eigenvectors of `L_sym` after the first, with random signs, as PyG's transform of this name gives.
 
-    A graph with too few nodes is padded with zeros. The graph is always read as undirected, without its self loops.
-    Of the solver's keywords only `tol` has an effect.
+    They are those of `spectral_embedding`, so a graph with too few nodes is padded with zeros, and stray components
+    get zeros. The graph is read as undirected, without its self loops. Gradients reach `edge_weight`.
+
+    Args:
+        k: the number of vectors.
+        attr_name: where to store the `(n, k)` result; None appends it to `x`.
+        is_undirected: picks a solver in PyG, and has no effect here.
+        random_sign: flip each vector of each graph at random, by torch's global generator. Otherwise its largest entry
+            is positive.
+        tol: as for `eigenpairs`.
+        **solver_options: SciPy's `v0`, `ncv` and `maxiter`, which have no effect. Any other keyword is refused.
 
     >>> data = Data(edge_index=ts.graphs.cycle(6).edge_index, num_nodes=6)
     >>> AddLaplacianEigenvectorPE(2)(data).laplacian_eigenvector_pe.shape
@@ -72,25 +77,29 @@ class AddLaplacianEigenvectorPE(BaseTransform):
     """
 
     def __init__(
-        self, k: int, attr_name: str | None = "laplacian_eigenvector_pe", is_undirected: bool = False, **kwargs: Any
+        self,
+        k: int,
+        attr_name: str | None = "laplacian_eigenvector_pe",
+        is_undirected: bool = False,
+        *,
+        random_sign: bool = True,
+        tol: float | None = None,
+        **solver_options: Any,
     ) -> None:
+        if unknown := sorted(solver_options.keys() - {"v0", "ncv", "maxiter"}):
+            raise TypeError(f"{type(self).__name__} does not take {', '.join(unknown)}")
         self.k, self.attr_name, self.is_undirected = checks.integer("k", k), attr_name, is_undirected
-        self.embed = SpectralEmbedding(k, "sym", tol=kwargs.get("tol") or None, random_sign=True)
+        self.embed = SpectralEmbedding(k, "sym", tol=tol or None, random_sign=random_sign)
 
     def forward(self, data: Data) -> Data:
-        g = _graph(data)
-        if (matrix := _small_matrix(g)) is not None:
-            degree = matrix.sum(1)
-            root = np.sqrt(degree + (degree == 0))
-            # The last term puts the constant vector first, whatever else is in the null space.
-            vectors = np.linalg.eigh(
-                (np.diag(degree) - matrix) / np.outer(root, root) - np.outer(root, root / (root @ root))
-            )[1]
-            padded = np.zeros((g.num_nodes, self.k))
-            padded[:, : g.num_nodes - 1] = (
-                vectors[:, 1 : self.k + 1] * (2 * torch.randint(2, (self.k,)).numpy() - 1)[: g.num_nodes - 1]
-            )
-            return _attach(data, torch.from_numpy(padded).to(g.dtype), self.attr_name)
+        g = as_graph(data)
+        if self.embed.random_sign and (matrix := _small_matrix(g)) is not None:
+            root = np.sqrt((degree := matrix.sum(1)) + (degree == 0))
+            values, vectors = np.linalg.eigh((np.diag(degree) - matrix) / np.outer(root, root))
+            if (values[1:2] > 1e-6).all():  # Otherwise it may have several components.
+                padded, signs = np.zeros((g.num_nodes, self.k)), 2 * torch.randint(2, (self.k,)).numpy() - 1
+                padded[:, : g.num_nodes - 1] = vectors[:, 1 : self.k + 1] * signs[: g.num_nodes - 1]
+                return _attach(data, torch.from_numpy(padded).to(g.dtype), self.attr_name)
         if g._topology.has_loops:
             g = g.with_weight(g.weight.flatten() * (g.edge_index[0] != g.edge_index[1]))
         return _attach(data, self.embed(g), self.attr_name)
@@ -114,7 +123,7 @@ class AddRandomWalkPE(BaseTransform):
         self.walk_length, self.attr_name = checks.integer("walk_length", walk_length), attr_name
 
     def forward(self, data: Data) -> Data:
-        g = _graph(data, directed=True)
+        g = as_graph(data, directed=True)
         if (matrix := _small_matrix(g)) is None:
             weight, loops = merged_weight(g)
             moves = degrees(g._topology, weight) + (0 if loops is None else loops) > 0
@@ -146,7 +155,8 @@ class AddResistance(BaseTransform):
         self.attr_name, self.eps, self.dim = attr_name, eps, dim
 
     def forward(self, data: Data) -> Data:
-        return _attach(data, resistance(_graph(data), eps=self.eps, dim=self.dim)[:, None], self.attr_name, True)
+        g = as_graph(data)
+        return _attach(data, resistance(g, eps=self.eps, dim=self.dim)[:, None], self.attr_name, g.edge_index)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(eps={self.eps}, dim={self.dim})"

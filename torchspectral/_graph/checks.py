@@ -16,27 +16,68 @@ Scalar = float | Tensor
 MAX_RESULT_ENTRIES = 2**31
 
 
+def _from_numbers(name: str, value: Any) -> Tensor:
+    """Python's floats take the default dtype, as in `torch.tensor`, unless that would turn some into 0 or inf."""
+    try:
+        exact = torch.from_numpy(np.array(value, order="C"))
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a tensor or an array of numbers, got {type(value).__name__}") from None
+    if hasattr(value, "__array__") or not exact.is_floating_point():
+        return exact
+    rounded = exact.to(torch.get_default_dtype())
+    return rounded if torch.allclose(rounded.to(exact.dtype), exact, 1e-2, 0, True) else exact
+
+
 def tensor(name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """A real, dense tensor on `device`. Arrays and lists are converted; a tensor is never moved."""
     if not isinstance(value, Tensor):
-        try:
-            dtype = None if isinstance(value, np.ndarray) else torch.get_default_dtype()
-            value = torch.from_numpy(np.array(value, order="C"))
-        except (TypeError, ValueError):
-            raise TypeError(f"{name} must be a tensor or an array of numbers, got {type(value).__name__}") from None
-        value = value.to(device, dtype if value.is_floating_point() else None)
+        value = _from_numbers(name, value).to(device)
     if value.is_complex() or value.layout != torch.strided:
         raise TypeError(f"{name} must be real and dense, got {value.dtype} with layout {value.layout}")
     if device is not None and value.device != device:
         raise ValueError(f"{name} is on {value.device} but the graph is on {device}")
+    if value.dtype in (torch.uint16, torch.uint32, torch.uint64):  # torch has next to no arithmetic for these.
+        signed = value.long()
+        return value.double() if signed.numel() and value_range(signed)[0] < 0 else signed
     return value
+
+
+def float_dtype(values: Tensor) -> torch.dtype:
+    """The type of results that are computed from these values."""
+    return values.dtype if values.is_floating_point() else torch.get_default_dtype()
 
 
 def index_tensor(name: str, value: Any, device: torch.device | None = None) -> Tensor:
-    value = tensor(name, value, device)
-    if value.numel() and (value.is_floating_point() or value.dtype == torch.bool):
+    """Integers, which may have come as whole floats."""
+    value = tensor(name, np.array(value) if isinstance(value, list | tuple) else value, device)
+    if value.numel() and value.dtype == torch.bool:
         raise TypeError(f"{name} must hold integers, got {value.dtype}")
-    return value
+    if not value.is_floating_point():
+        return value
+    if value.numel() and value_range(value.frac()) != (0, 0):
+        raise TypeError(f"{name} must hold integers, got {value.dtype} with entries that are not whole")
+    if value.numel() and value_range(value.abs())[1] >= 2 / torch.finfo(value.dtype).eps:
+        raise TypeError(f"{name} must hold integers, got {value.dtype}, which has rounded numbers this large")
+    return value.long()
+
+
+def is_tuple_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(entry, tuple) and len(entry) == 2 for entry in value)
+
+
+def node_pairs(name: str, value: Any, device: torch.device | None = None) -> Tensor:
+    """`(2, m)`, from that shape or `(m, 2)`. Of 2 × 2, a tensor has a pair in each column, as in PyG."""
+    pairs = index_tensor(name, value, device)
+    if is_tuple_list(value):
+        return pairs.reshape(-1, 2).T
+    if pairs.dim() != 2 or 2 not in pairs.shape:
+        raise ValueError(f"{name} must have shape (2, m) or (m, 2), got {tuple(pairs.shape)}")
+    if pairs.shape == (2, 2) and not isinstance(value, Tensor) and pairs[0, 1] != pairs[1, 0]:
+        raise ValueError(
+            f"{name} is 2 × 2, which is ambiguous: its pairs may be the rows or the columns. Pass a list of tuples, "
+            "or a tensor with a pair in each column"
+        )
+    return pairs if len(pairs) == 2 else pairs.T
 
 
 def in_range(name: str, values: Tensor, low: float = -math.inf, high: float = math.inf, strict: bool = False) -> None:

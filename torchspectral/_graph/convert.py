@@ -10,11 +10,13 @@ from torch import Tensor
 from .._kernels import Layout
 from . import checks
 from .graph import Graph
+from .sparse import libraries, sparse_entries
 from .topology import MAX_ENTRIES, Topology
 from .tracing import eager, is_tracked, raw, untracked, value_range
 
 GraphLike = Any
 """Whatever `as_graph` accepts."""
+_PYG_KEYS = "edge_index", "adj_t"
 _KEPT_ENTRIES = 2**23
 """A full matrix's topology follows from its shape, and up to this size is kept for the next call."""
 
@@ -30,11 +32,21 @@ def as_graph(
 ) -> Graph:
     """Convert to a `Graph`. Every function does this to its first argument.
 
-    Takes an integer edge list with two rows; a dense, COO or CSR tensor (gradients reach its values); a dense
-    `(B, n, n)` batch; a NumPy or SciPy matrix; a NetworkX graph (nodes in its own order, attribute `weight`);
-    PyG's `Data` or `Batch` (`edge_weight`, never `edge_attr`); or a `torch_sparse.SparseTensor`.
-    A matrix must be symmetric up to rounding unless `directed`. The other arguments are `Graph`'s, and
-    override what `obj` holds.
+    Args:
+        obj: one of
+            an edge list of shape `(2, m)` or `(m, 2)`, or a list of pairs;
+            an adjacency matrix: a dense, COO or CSR tensor, a NumPy or SciPy matrix or a `torch_sparse.SparseTensor`;
+            a dense batch of shape `(B, n, n)`;
+            a NetworkX graph, with nodes in its own order and the edge attribute `weight`;
+            PyG's `Data` or `Batch`, with `edge_index` or `adj_t`, and `edge_weight` or `weight`, never `edge_attr`.
+        weight: `(m,)`, in place of the weights that `obj` holds.
+        num_nodes: in place of the size of `obj`.
+        batch: `(n,)`, the graph that each node belongs to.
+        directed: True reads entry `(i, j)` as an arc from i to j. Otherwise a matrix must be symmetric up to rounding;
+            with False it may also be triangular, listing each edge once.
+
+    Returns:
+        The graph. Gradients reach `weight`, or the values of a tensor.
 
     >>> ts.as_graph(torch.tensor([[0.0, 2.0], [2.0, 0.0]])).weight
     tensor([2., 2.])
@@ -64,90 +76,84 @@ def graph_for_signal(obj: GraphLike, x: Any, weight: Any = None, batch: Any = No
 
 
 def _is_edge_list(obj: Any) -> bool:
-    if isinstance(obj, np.ndarray):
-        return obj.dtype.kind in "iu" and obj.ndim == 2 and len(obj) == 2 and obj.shape[1] != 2
-    dense = isinstance(obj, Tensor) and obj.layout == torch.strided
-    return dense and obj.dim() == 2 and len(obj) == 2 and not obj.is_floating_point() and obj.dtype != torch.bool
+    """By its shape alone, but for 2 × 2, where integers are edges in a tensor and ambiguous in an array."""
+    if checks.is_tuple_list(obj):
+        return True
+    if (
+        not isinstance(obj, Tensor | np.ndarray | list | tuple)
+        or getattr(obj, "layout", torch.strided) != torch.strided
+    ):
+        return False
+    values = obj if isinstance(obj, Tensor | np.ndarray) else checks.tensor("graph", obj)
+    if values.shape != (2, 2):
+        return values.ndim == 2 and 2 in values.shape
+    values = checks.tensor("graph", values)
+    is_whole = not values.is_floating_point() and values.dtype != torch.bool
+    if is_whole and not isinstance(obj, Tensor):
+        raise ValueError(
+            "an integer 2 × 2 array is ambiguous: it may be an adjacency matrix or two edges. Pass floats for a "
+            "matrix, or a list of tuples for edges"
+        )
+    return is_whole
 
 
 def _convert(obj: Any, directed: bool | None) -> Graph:
-    libraries = _libraries(obj)
-    if "networkx" in libraries:
+    if "networkx" in libraries(obj) and hasattr(obj, "edges"):
         return _from_networkx(obj, obj.is_directed() if directed is None else directed)
-    directed = bool(directed)
     if entries := sparse_entries(obj):
         return _from_entries(*entries, directed)
     if isinstance(obj, Tensor | np.ndarray):
         return _from_dense(checks.tensor("graph", obj), directed)
-    if "torch_geometric" in libraries and getattr(obj, "edge_index", None) is not None:
-        return Graph(obj.edge_index, obj.edge_weight, obj.num_nodes, batch=obj.batch, directed=directed)
+    if "torch_geometric" in libraries(obj) and any(getattr(obj, key, None) is not None for key in _PYG_KEYS):
+        return _from_pyg(obj, bool(directed))
     raise TypeError(
-        f"cannot read a graph from {type(obj).__name__}: pass a Graph, an integer tensor of shape (2, m), "
+        f"cannot read a graph from {type(obj).__name__}: pass a Graph, an edge list of shape (2, m) or (m, 2), "
         "an adjacency matrix, a NetworkX graph or PyG data with an edge_index"
     )
 
 
-def _libraries(obj: Any) -> set[str]:
-    return {kind.__module__.partition(".")[0] for kind in type(obj).__mro__}
-
-
-def sparse_entries(matrix: Any) -> tuple[Any, Any, tuple[int, ...]] | None:
-    """The index, the values and the shape of any kind of sparse matrix."""
-    if "scipy" in _libraries(matrix) and hasattr(matrix, "tocoo"):
-        coo = matrix.tocoo()
-        return np.stack([coo.row, coo.col]), coo.data, coo.shape
-    if "torch_sparse" in _libraries(matrix):
-        rows, columns, values = matrix.coo()
-        return torch.stack([rows, columns]), values, matrix.sparse_sizes()
-    if not isinstance(matrix, Tensor) or matrix.layout == torch.strided:
-        return None
-    if matrix.dim() != 2:
-        raise ValueError(
-            f"a sparse graph must be one matrix; only dense batches have shapes like {tuple(matrix.shape)}"
-        )
-    if matrix.layout == torch.sparse_csr:
-        rows = torch.repeat_interleave(matrix.crow_indices().diff())
-        return torch.stack([rows, matrix.col_indices()]), _CsrValues.apply(matrix), matrix.shape
-    entries = matrix.to_sparse_coo().coalesce()
-    return entries.indices(), entries.values(), matrix.shape
-
-
-class _CsrValues(torch.autograd.Function):
-    """`matrix.values()`, whose own backward in torch goes through a dense matrix."""
-
-    @staticmethod
-    def forward(ctx: Any, matrix: Tensor) -> Tensor:
-        ctx.pattern = matrix.crow_indices(), matrix.col_indices(), matrix.shape
-        return matrix.values().clone()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        starts, columns, shape = ctx.pattern
-        return torch.sparse_csr_tensor(starts, columns, grad, shape, check_invariants=False)
+def _from_pyg(data: Any, directed: bool) -> Graph:
+    edges, stored = data.edge_index, None
+    if edges is None:
+        if (entries := sparse_entries(data.adj_t)) is None:
+            raise TypeError("adj_t must be sparse")
+        edges, stored = entries.index.flip(0), entries.values
+    weight, named = data.edge_weight, getattr(data, "weight", None)  # PyG's `from_networkx` gives the second.
+    if weight is None and isinstance(named, Tensor) and named.shape in ((m := edges.shape[1],), (m, 1)):
+        weight = named
+    return Graph(edges, stored if weight is None else weight, data.num_nodes, batch=data.batch, directed=directed)
 
 
 def _from_networkx(graph: Any, directed: bool) -> Graph:
     position = {node: i for i, node in enumerate(graph)}
-    edges = [(position[u], position[v], w) for u, v, w in graph.edges(data="weight", default=1.0)]
+    edges = [(position[u], position[v], w) for u, v, w in graph.edges(data="weight")]
     if directed and not graph.is_directed():
         edges += [(j, i, w) for i, j, w in edges if i != j]
-    tails, heads, weight = zip(*edges, strict=True) if edges else ((), (), ())
+    tails, heads, given = zip(*edges, strict=True) if edges else ((), (), ())
+    is_weighted = any(w is not None for w in given)
+    weight = np.array([1 if w is None else w for w in given]) if is_weighted else torch.ones(len(given))
     return Graph(torch.tensor([tails, heads], dtype=torch.int64), weight, len(position), directed=directed)
 
 
 def _check_square(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> None:
     if len(shape) not in dimensions or shape[-1] != shape[-2]:
         raise ValueError(
-            f"graph must be a square adjacency matrix or an integer edge list of shape (2, m); got shape {tuple(shape)}"
+            f"graph must be a square matrix, or an edge list of shape (2, m) or (m, 2); got shape {tuple(shape)}"
         )
 
 
-def _from_dense(matrix: Tensor, directed: bool) -> Graph:
+def _from_dense(matrix: Tensor, directed: bool | None) -> Graph:
     _check_square(matrix.shape, (2, 3))
     if matrix.numel() > MAX_ENTRIES:
         raise ValueError(f"a dense graph of shape {tuple(matrix.shape)} is over 2**30 entries; pass a sparse one")
     checks.in_range("adjacency", matrix, 0)
     low, high = value_range(matrix) if matrix.numel() else (0, 0)
+    if directed is False and high > 0 and low == 0:
+        above, below = (value_range(half)[1] > 0 for half in (matrix.triu(1), matrix.tril(-1)))
+        if above != below:
+            half = matrix.triu(1) if above else matrix.tril(-1)
+            matrix = (matrix.triu() if above else matrix.tril()) + half.mT
+    directed = bool(directed)
     # Zero entries have derivatives too, so a tracked matrix lists all of them.
     if low > 0 or is_tracked(matrix):
         listing = _kept_complete if matrix.numel() <= _KEPT_ENTRIES else _complete
@@ -194,11 +200,17 @@ def _complete(shape: torch.Size, device: torch.device, directed: bool) -> tuple[
 _kept_complete = lru_cache(maxsize=4)(_complete)
 
 
-def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool) -> Graph:
+def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool | None) -> Graph:
     _check_square(shape, (2,))
     if values is not None:
         checks.in_range("adjacency's values", values := checks.tensor("graph", values), 0)
-    g = Graph(index, values, shape[0], directed=directed)
+    g = Graph(checks.tensor("graph", index), values, shape[0], directed=bool(directed))
+    if directed is False:
+        (tails, heads), present = g.edge_index, g.weight.detach().flatten() > 0
+        above, below = (bool((side & present).any()) for side in (tails < heads, tails > heads))
+        if above != below:  # Zeros that the other triangle stores would halve the weights.
+            kept = tails <= heads if above else tails >= heads
+            return g if kept.all() else Graph(g.edge_index[:, kept], g.weight[kept], shape[0])
     if not directed and g._topology.num_pairs:
         _check_symmetric(g)
     return g
@@ -217,5 +229,6 @@ def _check_symmetric(g: Graph) -> None:
             i, j = topology.ends[:, worst.clamp(max=topology.num_pairs - 1)].tolist()
         raise ValueError(
             f"the adjacency matrix is not symmetric: entries ({i}, {j}) and ({j}, {i}) differ. "
-            "Symmetrize it with (A + A.T) / 2, or pass as_graph(A, directed=True)"
+            "Symmetrize it with (A + A.T) / 2, or use as_graph with directed=True for arcs, or with directed=False "
+            "for a triangular matrix"
         )

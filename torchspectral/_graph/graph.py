@@ -3,12 +3,14 @@
 import copy
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from . import checks
+from .sparse import sparse_entries
 from .topology import Topology
-from .tracing import eager
+from .tracing import eager, value_range
 
 
 class Graph:
@@ -19,7 +21,8 @@ class Graph:
     absent edge. A self loop counts once in the degree and cancels in the Laplacian.
 
     Args:
-        edge_index: integers of shape `(2, m)`, in any order.
+        edge_index: whole numbers of shape `(2, m)` or `(m, 2)`, in any order. Exactly two edges must be a list of
+            tuples, or a tensor with an edge in each column.
         weight: finite, non-negative conductances of shape `(m,)` or `(m, 1)`. It is read at every use, so
             in-place optimizer steps take effect.
         num_nodes: by default the length of `batch`, or one more than the largest index.
@@ -40,7 +43,7 @@ class Graph:
         batch: Any = None,
         directed: bool = False,
     ) -> None:
-        self._edge_index = checks.index_tensor("edge_index", edge_index)
+        self._edge_index = checks.node_pairs("edge_index", edge_index)
         self._weight = self._checked_weight(weight)
         batch = None if batch is None else checks.index_tensor("batch", batch, self.device)
         self._topology = Topology.checked(self._edge_index, num_nodes, batch, bool(directed))
@@ -48,7 +51,7 @@ class Graph:
 
     @property
     def edge_index(self) -> Tensor:
-        """The edges as listed."""
+        """The edges as listed, with shape `(2, m)`."""
         return self._edge_index
 
     @property
@@ -80,8 +83,7 @@ class Graph:
     @property
     def dtype(self) -> torch.dtype:
         """The weights' floating-point type, else torch's default."""
-        floating = self._weight is not None and self._weight.is_floating_point()
-        return self.weight.dtype if floating else torch.get_default_dtype()
+        return torch.get_default_dtype() if self._weight is None else checks.float_dtype(self._weight)
 
     @eager
     def with_weight(self, weight: Any) -> "Graph":
@@ -133,10 +135,8 @@ class Graph:
         if weight is None:
             return None
         weight = checks.tensor("weight", weight, self.device)
-        if self._edge_index.dim() == 2 and len(self._edge_index) == 2:
-            m = self.num_edges
-            if weight.shape not in ((m,), (m, 1)):
-                raise ValueError(f"weight must have shape ({m},) or ({m}, 1), one per edge; got {tuple(weight.shape)}")
+        if weight.shape not in ((m := self.num_edges,), (m, 1)):
+            raise ValueError(f"weight must have shape ({m},) or ({m}, 1), one per edge; got {tuple(weight.shape)}")
         checks.in_range("weight", weight, 0)
         return weight
 
@@ -177,6 +177,23 @@ class Graph:
             raise ValueError(f"{name} must hold one number per node, got {rows.shape[1]}")
         return rows[:, 0]
 
+    def _mass(self, value: Any) -> Tensor:
+        """Positive masses, given for each node or as a diagonal matrix, as `(n,)` in float64."""
+        n, is_diagonal = self._node_shape[-1], True
+        if (entries := sparse_entries(value)) and tuple(entries.shape) == (self.num_nodes,) * 2:
+            rows, columns = checks.tensor("mass", entries.index, self.device).long()
+            values = checks.tensor("mass", entries.values, self.device)
+            is_diagonal = not values[rows != columns].any()
+            value = self._per_node(values.new_zeros(self.num_nodes).index_add(0, rows, values))
+        elif n > 1 and np.shape(value) == (*self._node_shape, n):
+            matrix = checks.tensor("mass", value, self.device)
+            value = matrix.diagonal(0, -2, -1)
+            is_diagonal = not value_range(matrix.count_nonzero() - value.count_nonzero())[1]
+        if not is_diagonal:
+            raise ValueError("mass must be diagonal; lump it by passing its row sums")
+        checks.in_range("mass", mass := self._column("mass", value).double(), 0, strict=True)
+        return mass
+
     def _mask(self, name: str, value: Any) -> Tensor:
         if (dtype := checks.tensor(name, value).dtype) != torch.bool:
             raise TypeError(f"{name} must be a boolean mask with one entry per node, got {dtype}")
@@ -189,6 +206,3 @@ class Graph:
     def _per_graph(self, rows: Tensor) -> Tensor:
         """A result with one row per member, without that axis for a lone graph."""
         return rows[0] if self.batch is None else rows
-
-
-torch.serialization.add_safe_globals([Graph])

@@ -52,8 +52,6 @@ class Topology:
     def checked(cls, edge_index: Tensor, num_nodes: int | None, batch: Tensor | None, directed: bool) -> "Topology":
         with untracked():
             edges = raw(edge_index).long()
-            if edges.dim() != 2 or len(edges) != 2:
-                raise ValueError(f"edge_index must have shape (2, m), got {tuple(edges.shape)}")
             if edges.shape[1] > MAX_ENTRIES:
                 raise ValueError(f"edge_index has {edges.shape[1]} entries; the limit is {MAX_ENTRIES}")
             if num_nodes is None:

@@ -15,6 +15,8 @@ from .stencil import Layout, Stencil
 scalars = torch
 """The library for the few numbers that steer an iteration. Here they stay on the device."""
 _CHUNK_ELEMENTS = 1 << 22
+_SHARPNESS = 1e-9
+"""Squared distances this close, relatively, count as a tie between neighbours."""
 
 
 def padded_width(columns: int) -> int:
@@ -308,11 +310,14 @@ def eigh(stacks: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
     return [torch.linalg.eigh(stack) for stack in stacks]
 
 
-def _distance_blocks(points: Tensor, member: Tensor | None) -> Iterator[tuple[slice, int, Tensor]]:
-    """Yield `(rows, first column, squared distances)`; `inf` from a point to itself and to other members."""
-    n = len(points)
-    points = points - points.mean(0)
-    squares, ones = points.square().sum(1, keepdim=True), points.new_ones(n, 1)
+def _distance_blocks(points: Tensor, member: Tensor | None) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
+    """Yield `(rows, columns, squared distances, blur)`; `inf` from a point to itself and to other members.
+
+    Distances come from one matrix product, and err on the low side: among nearby points, by up to their row's `blur`.
+    """
+    n, rounding = len(points), 4 * (points.shape[1] + 2) * torch.finfo(points.dtype).eps
+    points = points - points.median(0).values
+    squares, ones = points.square().sum(1, keepdim=True) * (1 - rounding), points.new_ones(n, 1)
     left, right = torch.cat([-2 * points, squares, ones], 1), torch.cat([points, ones, squares], 1)
     for rows in _chunks(n, max(n // 4 if member is None else int(member.bincount().max()), 8192)):
         low, high = 0, n
@@ -322,7 +327,13 @@ def _distance_blocks(points: Tensor, member: Tensor | None) -> Iterator[tuple[sl
         distances.diagonal(rows.start - low).fill_(torch.inf)
         if member is not None:
             distances.masked_fill_(member[rows, None] != member[low:high], torch.inf)
-        yield rows, low, distances
+        yield rows, slice(low, high), distances, 4 * rounding * squares[rows, 0]
+
+
+def _sharpen(distances: Tensor, is_blurred: Tensor, queries: Tensor, points: Tensor) -> None:
+    """Take those rows of a block again, from differences."""
+    exact = torch.cdist(queries[is_blurred], points, compute_mode="donot_use_mm_for_euclid_dist").square_()
+    distances[is_blurred] = exact.masked_fill_(distances[is_blurred] == torch.inf, torch.inf)
 
 
 def nearest(points: Tensor, k: int, member: Tensor | None) -> Tensor:
@@ -331,17 +342,22 @@ def nearest(points: Tensor, k: int, member: Tensor | None) -> Tensor:
     `member` is sorted.
     """
     found = torch.full((len(points), k), -1, device=points.device)
-    for rows, low, distances in _distance_blocks(points, member):
-        best = distances.topk(min(k, distances.shape[1]), largest=False)
-        found[rows, : distances.shape[1]] = torch.where(best.values.isfinite(), best.indices + low, -1)
+    for rows, columns, distances, blur in _distance_blocks(points, member) if k else ():
+        best = distances.topk(count := min(k + 1, distances.shape[1]), largest=False)
+        is_unsure = (best.values.diff() <= blur[:, None]) & (blur[:, None] > _SHARPNESS * best.values[:, 1:])
+        if is_unsure.any():
+            _sharpen(distances, is_unsure.any(1), points[rows], points[columns])
+            best = distances.topk(count, largest=False)
+        found[rows, :count] = torch.where(best.values.isfinite(), best.indices + columns.start, -1)[:, :k]
     return found
 
 
 def within(points: Tensor, radius: float, member: Tensor | None) -> Tensor:
     """`(2, m)` pairs `i < j` of one member: all within `radius`, and perhaps some a rounding error beyond."""
-    slack = 1e-13 * (points - points.mean(0)).square().sum(1).max()
     pairs = []
-    for rows, low, distances in _distance_blocks(points, member):
-        i, j = (distances < radius**2 * (1 + 1e-12) + slack).triu(rows.start - low + 1).nonzero().T
-        pairs.append(torch.stack([i + rows.start, j + low]))
+    for rows, columns, distances, blur in _distance_blocks(points, member):
+        if (is_blurred := blur > 1e-3 * radius**2).any():
+            _sharpen(distances, is_blurred, points[rows], points[columns])
+        i, j = (distances < radius**2 * (1 + 1e-12)).triu(rows.start - columns.start + 1).nonzero().T
+        pairs.append(torch.stack([i + rows.start, j + columns.start]))
     return torch.cat(pairs, 1)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._graph import Graph, checks
 from .._graph.tracing import eager
-from .from_points import MAX_FULL_PAIRS, gaussian_weights
+from .from_points import MAX_FULL_PAIRS, coordinates, gaussian_weights
 
 
 def _patch_means(squares: Tensor, patch: int) -> Tensor:
@@ -27,18 +27,16 @@ def image_graph(image: Any, radius: float = 1.5, *, bandwidth: checks.Scalar | N
     >>> ts.image_graph(torch.tensor([[0.0, 1.0], [0.0, 1.0]]), 1, bandwidth=1.0).weight
     tensor([0.6065, 0.6065, 1.0000, 1.0000])
     """
-    image, patch = checks.tensor("image", image), checks.integer("patch", patch)
+    (image, dtype), patch = coordinates("image", image), checks.integer("patch", patch)
     if image.dim() not in (2, 3) or not image.numel():
         raise ValueError(f"image must be non-empty with shape (H, W) or (H, W, channels); got {tuple(image.shape)}")
     if patch % 2 == 0:
         raise ValueError(f"patch must be odd, got {patch}")
-    checks.in_range("image", image)
     (height, width), radius = image.shape[:2], checks.number("radius", radius, 1)
     down, across = min(int(radius), height - 1), min(int(radius), width - 1)
     if height * width * min(math.pi * radius**2, (2 * down + 1) * (2 * across + 1)) / 2 > 2 * MAX_FULL_PAIRS:
         raise ValueError(f"radius {radius} on {height} × {width} pixels is over the limit of 2**27 edges")
-    dtype = image.dtype if image.is_floating_point() else torch.get_default_dtype()
-    colours = image.reshape(height, width, -1).to(torch.promote_types(dtype, torch.float32))
+    colours = image.reshape(height, width, -1)
     nodes = torch.arange(height * width, device=image.device).view(height, width)
     edges, squares = [nodes.new_empty(2, 0)], [colours.flatten()[:0]]
     for dy in range(down + 1):

@@ -3,16 +3,18 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._autograd.apply import edge_form
 from .._graph import Graph, Topology, checks
-from .._graph.tracing import eager, raw, untracked
+from .._graph.tracing import eager, raw, untracked, value_range
 from .._kernels import kernels_for
 from .randomness import seeded, uniform
 
 MAX_FULL_PAIRS, MAX_NEAR_PAIRS = 2**26, 2**28
+_FLOAT32_SPAN = 1e9
 
 
 def gaussian_weights(exponent: Tensor, dtype: torch.dtype) -> Tensor:
@@ -21,19 +23,26 @@ def gaussian_weights(exponent: Tensor, dtype: torch.dtype) -> Tensor:
     return exponent.masked_fill(exponent >= limit, math.inf).neg_().exp_().to(dtype)
 
 
+def coordinates(name: str, x: Any) -> tuple[Tensor, torch.dtype]:
+    """The numbers in a type that rounds neither them nor their squared differences, and the type of the results."""
+    given = checks.tensor(name, x)
+    dtype, x = checks.float_dtype(given), given if hasattr(x, "__array__") else checks.tensor(name, np.array(x))
+    checks.in_range(name, x)
+    low, high = value_range(x) if x.numel() else (0, 0)
+    if not x.is_floating_point() and max(-low, high) > 2**24:
+        return (x.long() - (low + high) // 2).double(), dtype
+    is_safe = high == low or 1 / _FLOAT32_SPAN < high - low < _FLOAT32_SPAN
+    return x.to(torch.promote_types(x.dtype, torch.float32) if is_safe else torch.float64), dtype
+
+
 class Cloud:
     """Checked points. Searches run on a detached float64 copy in which members are contiguous."""
 
     def __init__(self, x: Any, batch: Any) -> None:
-        x = checks.tensor("x", x)
+        x, self.dtype = coordinates("x", x)
         if x.dim() not in (2, 3) or not x.numel() or (x.dim() == 3 and batch is not None):
             raise ValueError(f"x must be non-empty with shape (n, d), or (B, n, d) without batch; got {tuple(x.shape)}")
-        checks.in_range("x", x)
-        self.dtype = x.dtype if x.is_floating_point() else torch.get_default_dtype()
-        self.x, self.shape = (
-            x.flatten(0, -2).to(torch.promote_types(self.dtype, torch.float32)),
-            tuple(x.shape[:-1]),
-        )
+        self.x, self.shape = x.flatten(0, -2), tuple(x.shape[:-1])
         self.size, self.kernels = len(self.x), kernels_for(x)
         with untracked():
             if raw(x).dim() != x.dim():
@@ -45,12 +54,28 @@ class Cloud:
             member, self.order = self.members.of_node.sort(stable=True)
             self.member, self.points = None if batch is None else member, raw(self.x)[self.order].double()
 
+    def _nearest(self, k: int) -> Tensor:
+        """A tree cannot split equal points. So past its first k + 1 copies, a point takes the k copies before it."""
+        points, member = self.points, self.members.of_node[self.order]
+        keys = (points * uniform(seeded(None), points.device, points.shape[1])).sum(1) + member
+        order = self.kernels.argsort(keys[None])[0]
+        if not (keys[order[k + 1 :]] == keys[order[: -k - 1]]).any():
+            return self.kernels.nearest(points, k, self.member)
+        order, places = keys.argsort(stable=True), torch.arange(self.size, device=points.device)
+        is_new = (points[order] != points[order.roll(1)]).any(1) | (member[order] != member[order.roll(1)])
+        is_surplus = places - (places * is_new).cummax(0).values > k
+        kept, found = order[~is_surplus].sort().values, order.new_empty(self.size, k)
+        near = self.kernels.nearest(points[kept], k, None if self.member is None else member[kept])
+        found[kept] = kept[near].where(near >= 0, -1)
+        found[order[is_surplus]] = order[places[is_surplus, None] - places[1 : k + 1]]
+        return found
+
     @untracked()
     def choices(self, k: int) -> tuple[Tensor, Tensor]:
         """The arcs from each point to its k nearest, and which of them reach the last of those."""
         if self.size * min(k, self.members.largest) > MAX_NEAR_PAIRS:
             raise ValueError(f"{k} neighbours for each of {self.size} points are over the limit of 2**28 pairs")
-        found = self.kernels.nearest(self.points, k, self.member)
+        found = self._nearest(min(k, self.size - 1))
         rows, places = (found >= 0).nonzero().T
         return self.order[torch.stack([rows, found[rows, places]])], places == (found >= 0).sum(1)[rows] - 1
 
@@ -96,28 +121,35 @@ def _self_tuned(topology: Topology, choosers: Tensor, squared_reach: Tensor) -> 
     """A quarter of each pair's larger squared reach. It is 0 only among duplicates, which then weigh 1."""
     reach = squared_reach.new_zeros(topology.num_nodes).scatter(0, choosers, squared_reach)
     larger = torch.maximum(*(reach[end] for end in topology.long_ends))
-    return larger.where(larger > 0, 1e-30) / 4
+    return larger.where(larger > 0, 1.0) / 4
 
 
 @eager
 def knn_graph(
     x: Any, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, batch: Any = None
 ) -> Graph:
-    """Join each row of x to its k nearest, listing each edge once; with `mutual`, only where both ends choose it.
+    """Join each row of x to its k nearest, listing each edge once.
 
     The weight is `exp(−‖x_i − x_j‖² / 2σ²)` for the bandwidth σ. Without one it is self-tuned:
     `exp(−4 ‖x_i − x_j‖² / r²)`, where r is the larger of the two ends' distances to their k-th neighbour.
-    A member of a batch with at most k points is fully connected.
+
+    Args:
+        x: points of shape `(n, d)`, or `(B, n, d)` for a batch.
+        k: the neighbours of each point. A cloud with at most k points is fully connected.
+        bandwidth: σ, above 0.
+        mutual: keep only the edges that both ends choose.
+        batch: `(n,)`, the cloud that each point belongs to.
+
+    Returns:
+        The graph. Its weights are differentiable in x and `bandwidth`; the choice of edges is not.
 
     >>> ts.knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1).edge_index
     tensor([[0, 1],
             [1, 2]])
     """
     cloud, k = Cloud(x, batch), checks.integer("k", k)
-    if cloud.batch is None and k >= cloud.size:
-        raise ValueError(f"k is too large: {k} neighbours were asked among {cloud.size} points")
     scale = _twice_variance(bandwidth, cloud.x.device)
-    arcs, is_last = cloud.choices(min(k, cloud.size - 1))
+    arcs, is_last = cloud.choices(k)
     topology, squares = cloud.pairs(arcs)
     if scale is None:
         scale = _self_tuned(topology, arcs[0, is_last], squares[topology.pair_of[is_last]])
@@ -129,6 +161,15 @@ def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | No
     """Join the rows of x that are at most `radius` apart, listing each edge once.
 
     The weight is `exp(−‖x_i − x_j‖² / 2σ²)` for the bandwidth σ, and `exp(−4 ‖x_i − x_j‖² / radius²)` without one.
+
+    Args:
+        x: points of shape `(n, d)`, or `(B, n, d)` for a batch.
+        radius: above 0. It may join at most 2²⁸ pairs.
+        bandwidth: σ, above 0.
+        batch: `(n,)`, the cloud that each point belongs to.
+
+    Returns:
+        The graph. Its weights are differentiable in x, `bandwidth` and `radius`; the choice of edges is not.
 
     >>> ts.radius_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1.5, bandwidth=1.0).weight
     tensor([0.6065])
@@ -145,9 +186,16 @@ def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | No
 
 @eager
 def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None) -> Graph:
-    """Join all rows of x, with the weights of `knn_graph`; k serves only to self-tune them.
+    """Join all rows of x, with the weight `exp(−‖x_i − x_j‖² / 2σ²)`, listing each edge once.
 
-    The limit is 2²⁶ pairs, about 11,500 points.
+    Args:
+        x: points of shape `(n, d)`, or `(B, n, d)` for a batch. The limit is 2²⁶ pairs, about 11,500 points.
+        bandwidth: σ, above 0. Without one the weights are self-tuned, as in `knn_graph`.
+        k: the neighbour whose distance tunes them.
+        batch: `(n,)`, the cloud that each point belongs to.
+
+    Returns:
+        The graph. Its weights are differentiable in x and `bandwidth`.
 
     >>> ts.gaussian_graph(torch.tensor([[0.0], [1.0], [3.0]]), 1.0).weight
     tensor([0.6065, 0.0111, 0.1353])
@@ -158,7 +206,7 @@ def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 1
     scale = _twice_variance(bandwidth, cloud.x.device)
     topology, squares = cloud.pairs(cloud.all_pairs())
     if scale is None:
-        arcs, is_last = cloud.choices(min(k, cloud.size - 1))
+        arcs, is_last = cloud.choices(k)
         choosers, chosen = arcs[:, is_last]
         scale = _self_tuned(topology, choosers, (cloud.x[choosers] - cloud.x[chosen]).double().square().sum(1))
     return cloud.graph(topology, squares / scale)

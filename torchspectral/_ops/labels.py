@@ -27,12 +27,9 @@ def label_values(g: Graph, labels: Any, num_classes: int | None, known: Any = No
         rows = rows if mask is None else rows.where(mask[:, None], 0)
         checks.in_range("labels", rows)
         return rows.double(), (rows != 0).any(1) if mask is None else mask
-    if labels.is_floating_point():
-        raise TypeError(
-            f"labels must be integers, or have shape (n, classes); got {labels.dtype} {tuple(labels.shape)}"
-        )
-    classes = g._column("labels", labels).long()
-    classes = classes if mask is None else classes.where(mask, -1)
+    classes = g._column("labels", labels)
+    classes = classes if classes.is_floating_point() else classes.long()
+    classes = checks.index_tensor("labels of shape (n,)", classes if mask is None else classes.where(mask, -1))
     if num_classes is None and (num_classes := int(value_range(classes)[1]) + 1 if len(classes) else 0) < 1:
         raise ValueError("labels has no labelled node; label some, or pass num_classes")
     checks.in_range("labels", classes, -1, (num_classes := checks.integer("num_classes", num_classes)) - 1)

@@ -54,7 +54,7 @@ class LaplacianOperator:
         values = torch.cat([-parts.weight, -parts.weight, diagonal])
         if parts.mass is not None:
             values = values * parts.mass.pow(-parts.power)[rows] * parts.mass.pow(parts.power - 1)[columns]
-        return rows, columns % max(self.shape[-1], 1), values.to(self._graph.dtype)
+        return rows, columns % max(self.shape[-1], 1), values
 
     @eager
     def to_dense(self) -> Tensor:
@@ -62,16 +62,21 @@ class LaplacianOperator:
         if self.shape.numel() > MAX_DENSE_ENTRIES:
             raise ValueError(f"a dense Laplacian of shape {tuple(self.shape)} is over 2**30 entries; use to_sparse()")
         rows, columns, values = self._entries()
+        values = values.to(self._graph.dtype)
         flat = values.new_zeros(self.shape.numel()).scatter(0, rows * self.shape[-1] + columns, values)
         return flat.view(self.shape)
 
     @eager
     def to_sparse(self) -> Tensor:
         """The matrix as a coalesced COO tensor with differentiable values."""
+        return self._sparse(self._graph.dtype)
+
+    def _sparse(self, dtype: torch.dtype) -> Tensor:
         rows, columns, values = self._entries()
         keys, order = (rows * self.shape[-1] + columns).sort()
         index = torch.stack(torch.unravel_index(keys, self.shape))
-        return torch.sparse_coo_tensor(index, values[order], self.shape, is_coalesced=True, check_invariants=False)
+        values = values[order].to(dtype)
+        return torch.sparse_coo_tensor(index, values, self.shape, is_coalesced=True, check_invariants=False)
 
     def __repr__(self) -> str:
         return f"laplacian({self._graph}, norm={self._settings[0]!r}){'.T' * self._transposed}"
@@ -88,8 +93,10 @@ def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass:
     >>> ts.laplacian(ts.graphs.path(3), "none") @ torch.tensor([1.0, 0.0, 0.0])
     tensor([ 1., -1.,  0.])
     """
-    checked_settings(g := require_undirected(as_graph(g)), norm, tau, mass)  # Here, rather than at first use.
-    return LaplacianOperator(g, norm, tau, mass)
+    # Checked here, rather than at first use. Only tensors can change, and `torch.load` opens no other arrays.
+    masses = checked_settings(g := require_undirected(as_graph(g)), norm, tau, mass)[1]
+    mass = mass if masses is None or isinstance(mass, Tensor) else g._per_node(masses)
+    return LaplacianOperator(g, norm, tau if isinstance(tau, Tensor) else float(tau), mass)
 
 
 @eager

@@ -47,8 +47,8 @@ def kernel_pca(kernel: Any, k: int) -> Tensor:
     >>> ts.kernel_pca(x @ x.T, 1).T
     tensor([[-2., -1.,  3.]])
     """
-    kernel = symmetric_matrix("kernel", kernel)
-    return _principal(kernel, k, kernel.dtype)
+    kernel, dtype = symmetric_matrix("kernel", kernel)
+    return _principal(kernel, k, dtype)
 
 
 @eager
@@ -60,17 +60,15 @@ def mds(distances: Any, k: int) -> Tensor:
     >>> ts.mds(torch.tensor([[0.0, 1.0, 5.0], [1.0, 0.0, 4.0], [5.0, 4.0, 0.0]]), 1).T
     tensor([[-2., -1.,  3.]])
     """
-    distances = symmetric_matrix("distances", distances, 0)
-    return _principal(distances.double().square().div_(-2), k, distances.dtype)
+    distances, dtype = symmetric_matrix("distances", distances, 0)
+    return _principal(distances.double().square().div_(-2), k, dtype)
 
 
 def _neighbour_arcs(x: Any, neighbors: int) -> tuple[Cloud, Tensor]:
-    if (x := checks.tensor("x", x)).dim() != 2:
-        raise ValueError(f"x must have shape (n, d), got {tuple(x.shape)}")
-    if checks.integer("neighbors", neighbors) >= len(x):
-        raise ValueError(f"neighbors is too large: {neighbors} were asked among {len(x)} points")
+    if np.ndim(x) != 2 or len(x) < 2:
+        raise ValueError(f"x must have shape (n, d) with n at least 2, got {tuple(np.shape(x))}")
     cloud = Cloud(x, None)
-    return cloud, cloud.choices(neighbors)[0]
+    return cloud, cloud.choices(checks.integer("neighbors", neighbors))[0]
 
 
 @eager
@@ -125,6 +123,7 @@ def lle(x: Any, k: int, *, neighbors: int = 10, reg: checks.Scalar = 1e-3) -> Te
     n, points, reg = cloud.size, cloud.x.double(), checks.scalar("reg", reg, arcs.device, 0, strict=True)
     if k >= n:
         raise ValueError(f"k is too large: {k} vectors after the constant were asked of {n} points")
+    neighbors = arcs.shape[1] // n
     nodes = torch.cat([arcs[0, ::neighbors, None], arcs[1].view(n, neighbors)], 1)
     offsets = points[nodes[:, 1:]] - points[nodes[:, :1]]
     gram = offsets @ offsets.mT

@@ -74,8 +74,7 @@ def degree_of(g: Graph) -> Tensor:
 def checked_settings(g: Graph, norm: Norm, tau: checks.Scalar, mass: Any) -> tuple[Tensor | None, Tensor | None]:
     """The shift and the mass at each node, where they are given."""
     checks.one_of("norm", norm, POWERS)
-    if mass is not None:
-        checks.in_range("mass", mass := g._column("mass", mass).double(), 0, strict=True)
+    mass = None if mass is None else g._mass(mass)
     is_shifted = isinstance(tau, Tensor) or tau != 0
     return checks.scalar("tau", tau, g.device, 0).expand(g.num_nodes) if is_shifted else None, mass
 

@@ -20,11 +20,13 @@ def require_lone(g: Graph) -> Graph:
 def node_set(g: Graph, name: str, value: Any) -> tuple[Tensor, Tensor]:
     """Node numbers, a boolean mask or non-negative amounts per node, as distinct nodes and shares that sum to 1."""
     value = checks.tensor(name, sorted(value) if isinstance(value, set | frozenset) else value, g.device)
-    if value.numel() and (value.dtype == torch.bool or value.is_floating_point()):
+    is_per_node = value.is_floating_point() and value.shape[: len(g._node_shape)] == g._node_shape
+    if value.numel() and (value.dtype == torch.bool or is_per_node):
         checks.in_range(name, column := g._column(name, value).double(), 0)
         nodes = column.nonzero()[:, 0]
         amounts = column[nodes]
     else:
+        value = checks.index_tensor(f"{name}, unless it has an entry for each node,", value)
         checks.in_range(name, value, 0, g.num_nodes - 1)
         nodes = value.long().flatten() if value.numel() == 1 else value.long().unique()
         amounts = torch.ones(len(nodes), dtype=torch.float64, device=g.device)

@@ -36,9 +36,7 @@ def _resistances(
         raise ValueError("pass eps or dim, not both")
     listed, asked = g.edge_index.long(), g._topology
     if pairs is not None:
-        listed = checks.index_tensor("pairs", pairs, g.device).long()
-        if listed.dim() != 2 or len(listed) != 2:
-            raise ValueError(f"pairs must have shape (2, count), got {tuple(listed.shape)}")
+        listed = checks.node_pairs("pairs", pairs, g.device).long()
         checks.in_range("pairs", listed, 0, g.num_nodes - 1)
         asked = Topology.checked(listed, g.num_nodes, None, False)
     if eps is not None:

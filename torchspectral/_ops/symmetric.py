@@ -10,7 +10,7 @@ from torch import Tensor
 from .._autograd.eigen import Family, family_eigen
 from .._autograd.first_order import only_first_order
 from .._graph import Members, checks
-from .._graph.convert import sparse_entries
+from .._graph.sparse import sparse_entries
 from .._graph.tracing import eager, untracked, value_range
 from .._solvers.eigen_general import GeneralSpectrum
 from .laplacian import LaplacianOperator
@@ -70,7 +70,8 @@ def lowest_pairs(
     """The `(k, k)` matrix of `family_eigen` and `(n, k)`, in float64, for entries as `_Matrices` reads them."""
     if k > n:
         raise ValueError(f"k is too large: {k} pairs were asked of a matrix with {n} rows")
-    return _pairs(_Matrices(n, index, entries.device, k=k, tol=tol, sigma=sigma, thorough=thorough), entries.double())
+    settings = {"k": k, "tol": tol, "sigma": sigma, "thorough": thorough, "rounding": torch.finfo(entries.dtype).eps}
+    return _pairs(_Matrices(n, index, entries.device, **settings), entries.double())
 
 
 def _pairs(family: _Matrices, entries: Tensor) -> tuple[Tensor, Tensor]:
@@ -84,15 +85,15 @@ def _require_symmetry(name: str, skew: Tensor, entries: Tensor) -> None:
         raise ValueError(f"{name} is not symmetric; symmetrize it with (A + A.T) / 2")
 
 
-def symmetric_matrix(name: str, value: Any, low: float = -np.inf) -> Tensor:
-    """A checked dense matrix, made symmetric."""
-    matrix = checks.tensor(name, value)
+def symmetric_matrix(name: str, value: Any, low: float = -np.inf) -> tuple[Tensor, torch.dtype]:
+    """A checked dense matrix, made symmetric, and the type of the results."""
+    dtype = checks.float_dtype(matrix := checks.tensor(name, value))
     if matrix.dim() != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be one square matrix, got shape {tuple(matrix.shape)}")
-    checks.in_range(name, matrix := matrix if matrix.is_floating_point() else matrix.to(torch.get_default_dtype()), low)
+    checks.in_range(name, matrix := matrix if matrix.is_floating_point() else matrix.double(), low)
     skew = matrix.T.clone(memory_format=torch.contiguous_format).sub_(matrix)
     _require_symmetry(name, skew, matrix)
-    return skew.mul_(0.5).add_(matrix)
+    return skew.mul_(0.5).add_(matrix), dtype
 
 
 def _of_function(
@@ -148,12 +149,14 @@ def eigsh(
     """
     checks.one_of("which", which, ("smallest", "largest"))
     k, sign = checks.integer("k", k), 1.0 if which == "smallest" else -1.0
-    matrix = matrix.to_sparse() if isinstance(matrix, LaplacianOperator) else matrix
+    dtype = None
+    if isinstance(matrix, LaplacianOperator):  # Rounded entries would blur its small eigenvalues.
+        dtype, matrix = matrix._graph.dtype, matrix._sparse(torch.float64)
     if hasattr(matrix, "matmat"):
         operator, like = matrix, torch.empty(matrix.shape[0], dtype=torch.float64)
         matrix = lambda x: operator @ x.numpy()  # noqa: E731
-    index, entries, shape = sparse_entries(matrix) or (None, None, None)
-    if sigma is not None and index is None:
+    sparse = sparse_entries(matrix)
+    if sigma is not None and sparse is None:
         raise ValueError("sigma needs a sparse matrix")
     if callable(matrix):
         if like is None or not like.is_floating_point() or k > len(like):
@@ -162,28 +165,23 @@ def eigsh(
             )
         dtype, (values, vectors) = like.dtype, _of_function(matrix, like, sign, k, checks.tolerance(tol, 0))
     else:
-        index, entries = (
-            (None, symmetric_matrix("matrix", matrix)) if index is None else _symmetric_entries(index, entries, shape)
-        )
-        dtype, n = entries.dtype, len(entries) if shape is None else shape[0]
-        tol, sigma = (
-            checks.tolerance(tol, 0 if dtype == torch.float64 else 1e-8),
-            sigma if sigma is None else sign * checks.number("sigma", sigma),
-        )
+        index, entries, own = _symmetric_entries(*sparse) if sparse else (None, *symmetric_matrix("matrix", matrix))
+        n, dtype = sparse.shape[0] if sparse else len(entries), dtype or own
+        tol = checks.tolerance(tol, 0 if dtype == torch.float64 else 1e-8)
+        sigma = sigma if sigma is None else sign * checks.number("sigma", sigma)
         values, vectors = lowest_pairs(sign * entries, index, n, k, tol=tol, sigma=sigma, thorough=True)
     return (sign * values.diagonal()).to(dtype), vectors.to(dtype)
 
 
-def _symmetric_entries(index: Any, entries: Any, shape: Any) -> tuple[Tensor, Tensor]:
+def _symmetric_entries(index: Any, entries: Any, shape: Any) -> tuple[Tensor, Tensor, torch.dtype]:
     if shape[0] != shape[1]:
         raise ValueError(f"matrix must be square, got shape {tuple(shape)}")
     index, entries = checks.index_tensor("matrix", index).long(), checks.tensor("matrix", entries)
-    checks.in_range(
-        "matrix", entries := entries if entries.is_floating_point() else entries.to(torch.get_default_dtype())
-    )
+    dtype, entries = checks.float_dtype(entries), entries if entries.is_floating_point() else entries.double()
+    checks.in_range("matrix", entries)
     index = torch.cat([index, index.flip(0)], 1)
     place = (index[0] * shape[0] + index[1]).unique(return_inverse=True)[1]
     _require_symmetry(
         "matrix", entries.new_zeros(len(place)).index_add(0, place, torch.cat([entries, -entries])), entries
     )
-    return index, entries.repeat(2) / 2
+    return index, entries.repeat(2) / 2, dtype

@@ -22,13 +22,22 @@ class GeneralSpectrum:
     Args:
         sigma: a number below the spectrum, to factor a sparse matrix at.
         thorough: search again until no copy of a repeated eigenvalue is left; Lanczos can miss some.
+        rounding: that of the entries, which may have moved an eigenvalue past `sigma`.
     """
 
     scale: float
 
     def __init__(
-        self, matrix: Any, k: int, tol: float, sigma: float | None, thorough: bool, device: torch.device
+        self,
+        matrix: Any,
+        k: int,
+        tol: float,
+        sigma: float | None,
+        thorough: bool,
+        device: torch.device,
+        rounding: float = 0.0,
     ) -> None:
+        self.rounding = rounding
         self.matrix, self.k, self.tol, self.sigma, n = matrix, k, tol, sigma, matrix.shape[0]
         self.inverse: Any = None
         if n * min(n, 5 * k) > _MAX_ENTRIES:
@@ -54,13 +63,14 @@ class GeneralSpectrum:
         import scipy.sparse as sp
 
         # A little further out, so that sigma may be an eigenvalue, such as a Laplacian's 0.
-        shifted = (self.matrix - (sigma - 1e-13 * self.scale) * sp.eye_array(self.matrix.shape[0])).tocsc()
-        factor = sparse_lu(shifted, diag_pivot_thresh=0)
-        if (passed := int((factor.U.diagonal() <= 0).sum())) or (factor.perm_r != factor.perm_c).any():
-            raise ValueError(
-                f"sigma must lie beyond the wanted end of the spectrum, but {passed or 'some'} eigenvalues are past it"
-            )
-        return factor.solve
+        for margin in 1e-13, max(2 * self.rounding, 1e-11):
+            shifted = (self.matrix - (sigma - margin * self.scale) * sp.eye_array(self.matrix.shape[0])).tocsc()
+            factor = sparse_lu(shifted, diag_pivot_thresh=0)
+            if not (passed := int((factor.U.diagonal() <= 0).sum())) and (factor.perm_r == factor.perm_c).all():
+                return factor.solve
+        raise ValueError(
+            f"sigma must lie beyond the wanted end of the spectrum, but {passed or 'some'} eigenvalues are past it"
+        )
 
     def _iterated(self, thorough: bool) -> tuple[np.ndarray, np.ndarray] | None:
         """One pair more than asked for, which shows whether the last one ties. None if the dense way is better."""

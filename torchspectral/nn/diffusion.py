@@ -98,8 +98,7 @@ class PolynomialFilter(SignalLayer):
         values = checks.tensor("coefficients", coefficients)
         checks.in_range("coefficients", values)
         if learnable:
-            dtype = values.dtype if values.is_floating_point() else torch.get_default_dtype()
-            coefficients = torch.nn.Parameter(values.detach().to(dtype, copy=True))
+            coefficients = torch.nn.Parameter(values.detach().to(checks.float_dtype(values), copy=True))
         self._fixed("coefficients", coefficients)
 
     def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:

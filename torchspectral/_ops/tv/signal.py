@@ -45,8 +45,7 @@ class TVSignal(Channels):
         super().__init__(graph, name, x)
         checks.in_range(name, self.rows)
         self.rows = self.rows.double()
-        mass = torch.ones(graph.num_nodes, device=graph.device) if mass is None else graph._column("mass", mass)
-        checks.in_range("mass", mass, 0, strict=True)
+        mass = torch.ones(graph.num_nodes, device=graph.device) if mass is None else graph._mass(mass)
         iterations = iterations if iterations is None else checks.integer("iterations", iterations, 0)
         settings = graph, mass.double(), iterations, checks.tolerance(tol, 0) or None, self.dtype == torch.float64
         self.domain: Domain = GraphDomain(*settings)
