@@ -19,7 +19,7 @@ from torch import Tensor
 from .._graph import Members
 from .._solvers.eigen import EigenProblem, Spectrum
 from .apply import apply_laplacian, edge_form
-from .primitive import Primitive, filled, save
+from .primitive import Primitive, filled, has_overflowed, save
 
 
 def eigen(
@@ -121,12 +121,12 @@ class _Eigen(Primitive):
 
     @staticmethod
     def backward(ctx: Any, g_matrix: Tensor | None, g_vectors: Tensor | None, *_: None) -> tuple:  # type: ignore[override]
-        solved, members = ctx.solved, ctx.solved.members
-        matrix, vectors, tied = ctx.saved_tensors[3:6]
+        solved, members, point = ctx.solved, ctx.solved.members, ctx.saved_tensors
+        matrix, vectors, tied = point[3:6]
         g_matrix = torch.zeros_like(matrix) if g_matrix is None else g_matrix * tied
         adjoint = members.combine(vectors, g_matrix)
         if g_vectors is not None:
-            adjoint = adjoint - _Resolve.apply(solved, *ctx.saved_tensors, g_vectors)
+            adjoint = adjoint - _Resolve.apply(solved, *point, g_vectors)
         grads = solved.pull_back(ctx.needs_input_grad[1:], adjoint, matrix, vectors)
         if grads[2] is not None:
             g_turn = matrix.mT @ g_matrix - g_matrix @ matrix.mT
@@ -137,15 +137,15 @@ class _Eigen(Primitive):
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple:  # type: ignore[override]
-        solved, members = ctx.solved, ctx.solved.members
-        matrix, vectors, tied = ctx.saved_tensors[3:6]
-        d_weight, d_shift, d_mass = filled(tangents[:3], ctx.saved_tensors[:3])
+        solved, members, point = ctx.solved, ctx.solved.members, ctx.saved_tensors
+        matrix, vectors, tied = point[3:6]
+        d_weight, d_shift, d_mass = filled(tangents[:3], point[:3])
         change = solved.perturb(d_weight, d_shift, d_mass, matrix, vectors)
         turn = -_gauge(tied) * members.gram(vectors, _scaled(d_mass, vectors))
         d_matrix = tied * members.gram(vectors, change) + matrix @ turn - turn @ matrix
         return (
             d_matrix,
-            members.combine(vectors, turn) - _Resolve.apply(solved, *ctx.saved_tensors, change),
+            members.combine(vectors, turn) - _Resolve.apply(solved, *point, change),
             None,
             None,
         )
@@ -160,7 +160,7 @@ class _Resolve(Primitive):
     @staticmethod
     def forward(solved: Family, *args: Tensor) -> Tensor:
         *_, ticket, load = args
-        return solved.spectra[int(ticket)].resolve(load)
+        return load * torch.nan if has_overflowed(load) else solved.spectra[int(ticket)].resolve(load)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:

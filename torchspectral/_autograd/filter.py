@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
-from .._graph.tracing import eager, is_transformed
+from .._graph.tracing import eager, is_transformed, vjp
 from .._solvers.chebyshev import Series
 from .apply import apply_laplacian
 
@@ -45,7 +45,7 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
         (*inputs, y), needs = ctx.saved_tensors, ctx.needs_input_grad[1:]
         if torch.is_grad_enabled() or is_transformed(grad):
-            return None, *torch.func.vjp(lambda *point: _unrolled(*ctx.settings, *point), *inputs)[1](grad)
+            return None, *vjp(lambda *point: _unrolled(*ctx.settings, *point), *inputs)[1](grad)
         if not any(needs[:4]):
             return None, None, None, None, None, ctx.series(grad, transposed=True)
         return None, *ctx.series.gradients(inputs[4], y, grad, needs)

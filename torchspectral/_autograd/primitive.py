@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 from torch._functorch import eager_transforms
 
-from .._graph.tracing import eager, is_tracked
+from .._graph.tracing import eager, is_tracked, value_range
 
 
 class Primitive(torch.autograd.Function):
@@ -68,6 +69,11 @@ def _first_order(jvp: Callable[..., Any]) -> Callable[..., Any]:
         return jvp(ctx, *tangents)
 
     return checked
+
+
+def has_overflowed(gradient: Tensor) -> bool:
+    """Such a gradient goes on as NaN, and never to a solver: a loss scaler expects to see it, and then skips the step."""
+    return gradient.numel() > 0 and not all(map(math.isfinite, value_range(gradient)))
 
 
 def save(ctx: Any, *tensors: Tensor) -> None:

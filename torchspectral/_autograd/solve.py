@@ -2,12 +2,13 @@
 
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor
 
 from .._graph import Members, Topology
 from .._solvers.gmres import GeneralSystem
 from .apply import apply_laplacian, edge_form
-from .primitive import Primitive, filled, save
+from .primitive import Primitive, filled, has_overflowed, save
 
 
 class System(Protocol):
@@ -45,7 +46,7 @@ def _pull_back(topology: Topology, needs: tuple[bool, ...], y: Tensor, x: Tensor
 class _Solve(Primitive):
     @staticmethod
     def forward(system: System, transposed: bool, weight: Tensor, shift: Tensor, right: Tensor) -> Tensor:
-        return system.solve(weight, shift, right, transposed)
+        return right * torch.nan if has_overflowed(right) else system.solve(weight, shift, right, transposed)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
@@ -64,8 +65,8 @@ class _Solve(Primitive):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensor:
-        d_weight, d_shift, d_right = filled(tangents[2:], ctx.saved_tensors)
-        weight, shift, u = ctx.saved_tensors
+        weight, shift, u = saved = ctx.saved_tensors
+        d_weight, d_shift, d_right = filled(tangents[2:], saved)
         change = _change(ctx.system.topology, d_weight, d_shift, u, ctx.transposed)
         return _Solve.apply(ctx.system, ctx.transposed, weight, shift, d_right - change)
 

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -43,6 +43,22 @@ def value_range(tensor: Tensor) -> tuple[float, float]:
     with torch._C._DisableFuncTorch():
         low, high = raw(tensor).aminmax()
         return low.item(), high.item()
+
+
+def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[..., Any]]:
+    """`torch.func.vjp`, which also runs under checkpointing. It refuses hooks on saved tensors, so they step aside."""
+
+    def unhooked(call: Callable[..., Any], *args: Any) -> Any:
+        if (hooks := torch._C._autograd._top_saved_tensors_default_hooks(True)) is None:
+            return call(*args)
+        torch._C._autograd._pop_saved_tensors_default_hooks()
+        try:
+            return unhooked(call, *args)
+        finally:
+            torch._C._autograd._push_saved_tensors_default_hooks(*hooks)
+
+    result, pull = unhooked(torch.func.vjp, function, *point)
+    return result, functools.partial(unhooked, pull)
 
 
 def eager(function: Callable[P, R]) -> Callable[P, R]:

@@ -53,7 +53,7 @@ def eigenpairs(
     matrix, vectors = decompose(g, k, norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)
     if g.batch is None and skip_null and value_range(vectors[:, -1]) == (0, 0):
         raise ValueError(f"k is too large: the graph has fewer than {k} nonzero eigenvalues")
-    return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype))
+    return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype, copy=True))
 
 
 def adjacency_vectors(g: Graph, k: int) -> Tensor:

@@ -39,7 +39,7 @@ def spectral_embedding(
     # With a shift nothing is null, and the first vector is still the trivial one.
     drop = int(not skip_null or bool(checks.scalar("tau", tau, g.device, 0) > 0))
     vectors = decompose(g, k, norm, drop=drop, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)[1]
-    return g._per_node(vectors.to(g.dtype))
+    return g._per_node(vectors.to(g.dtype, copy=True))
 
 
 @eager

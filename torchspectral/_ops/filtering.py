@@ -10,7 +10,7 @@ from torch import Tensor
 from .._autograd.filter import chebyshev_series
 from .._graph import GraphLike, checks
 from .._graph.convert import graph_for_signal
-from .._graph.tracing import is_tracked, value_range
+from .._graph.tracing import is_tracked, value_range, vjp
 from .._solvers.errors import ConvergenceError
 from .._solvers.operator import row_bounds
 from .channels import Channels
@@ -117,7 +117,7 @@ def _slope(response: Response) -> Response:
     """The derivative of an elementwise function, by reverse mode twice, since forward mode does not nest."""
 
     def slope(values: Tensor) -> Tensor:
-        gains, pull = torch.func.vjp(response, values)[:2]
-        return torch.func.vjp(pull, torch.zeros_like(gains))[1]((torch.ones_like(values),))[0]
+        gains, pull = vjp(response, values)
+        return vjp(pull, torch.zeros_like(gains))[1]((torch.ones_like(values),))[0]
 
     return slope

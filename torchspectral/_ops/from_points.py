@@ -20,7 +20,7 @@ _FLOAT32_SPAN = 1e9
 def gaussian_weights(exponent: Tensor, dtype: torch.dtype) -> Tensor:
     """`exp(−exponent)`, cut to 0 before its reciprocal, which a gradient in a weight can reach, would overflow."""
     limit = 300.0 if dtype == torch.float64 else 69.0
-    return exponent.masked_fill(exponent >= limit, math.inf).neg_().exp_().to(dtype)
+    return exponent.masked_fill(exponent >= limit, math.inf).neg_().exp_().to(dtype, copy=True)
 
 
 def coordinates(name: str, x: Any) -> tuple[Tensor, torch.dtype]:

@@ -83,7 +83,7 @@ def propagate_labels(
             if method == "harmonic"
             else _poisson(Circuit(g, tol, by_degree=True), values, known)
         )
-    return g._per_node(scores.to(dtype))
+    return g._per_node(scores.to(dtype, copy=True))
 
 
 def _poisson(circuit: Circuit, values: Tensor, known: Tensor) -> Tensor:

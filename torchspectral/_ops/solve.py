@@ -30,7 +30,7 @@ def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None =
     checks.in_range("b", b)
     shift = checks.hyperparameter("shift", shift, g.device, 0)
     shift = shift.reshape(()).expand(g.num_nodes) if shift.numel() == 1 else g._column("shift", shift)
-    return Circuit(g, solve_tolerance(tol, dtype), shift).solve(rows.double()).to(dtype).reshape(b.shape)
+    return Circuit(g, solve_tolerance(tol, dtype), shift).solve(rows.double()).to(dtype, copy=True).reshape(b.shape)
 
 
 @eager

@@ -170,7 +170,7 @@ def eigsh(
         tol = checks.tolerance(tol, 0 if dtype == torch.float64 else 1e-8)
         sigma = sigma if sigma is None else sign * checks.number("sigma", sigma)
         values, vectors = lowest_pairs(sign * entries, index, n, k, tol=tol, sigma=sigma, thorough=True)
-    return (sign * values.diagonal()).to(dtype), vectors.to(dtype)
+    return (sign * values.diagonal()).to(dtype), vectors.to(dtype, copy=True)
 
 
 def _symmetric_entries(index: Any, entries: Any, shape: Any) -> tuple[Tensor, Tensor, torch.dtype]:

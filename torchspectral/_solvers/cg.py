@@ -32,8 +32,6 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
         # Each component gets the same say in the norms, and float32 cannot overflow.
         sizes = matrix.network.components.max(part.abs()).clamp_min_(TINY)
         scale = matrix.groups.spread(matrix.is_large[:, None] / sizes)
-        if not sizes.isfinite().all():  # An overflowed gradient passes through, as a loss scaler expects.
-            return solution.fill_(math.nan)
         reached = math.inf
         while not reached <= tol:
             # A run that has got nowhere may have diverged, and then spoils its own estimates.
