@@ -9,7 +9,12 @@ import torch
 
 import torchspectral as ts
 
-SEEDS = range(*map(int, os.environ.get("TORCHSPECTRAL_DRAWS", "0:40").split(":")))
+
+def seeds(variable, count):
+    return range(*map(int, os.environ.get(variable, f"0:{count}").split(":")))
+
+
+SEEDS = seeds("TORCHSPECTRAL_DRAWS", 40)
 FAMILIES = [
     lambda n, _: ts.graphs.path(n),
     lambda n, _: ts.graphs.cycle(n + 2),

@@ -72,7 +72,7 @@ def _first_order(jvp: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def has_overflowed(gradient: Tensor) -> bool:
-    """Such a gradient goes on as NaN, and never to a solver: a loss scaler expects to see it, and then skips the step."""
+    """Such a gradient goes on as NaN, never to a solver: a loss scaler expects to see it, and skips the step."""
     return gradient.numel() > 0 and not all(map(math.isfinite, value_range(gradient)))
 
 

@@ -10,6 +10,7 @@ from .._autograd.constant import label_components
 from .._autograd.eigen import eigen
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, value_range
+from .._solvers.accuracy import Accuracy
 from .._solvers.eigen import EigenProblem
 from .._solvers.ties import tie_width
 from .normalize import Norm, normalize, require_undirected
@@ -60,7 +61,9 @@ def adjacency_vectors(g: Graph, k: int) -> Tensor:
     """The eigenvectors of A with the k largest eigenvalues. A constant minus A is a Laplacian with a shift."""
     parts = normalize(g, "none")
     weight, _, mass = parts.pencil()
-    problem = EigenProblem(parts.topology, k, False, 1e-6, tie_width(torch.float64), torch.float64, False, 0.0)
+    problem = EigenProblem(
+        parts.topology, k, False, Accuracy(1e-6, tie_width(torch.float64)), torch.float64, False, 0.0
+    )
     return eigen(problem, weight, parts.degree.max() - parts.degree, mass, None)[1]
 
 
@@ -90,7 +93,7 @@ def decompose(
     """
     checks.affordable("k", k, max(g.num_nodes, g._topology.members.count * k))
     dtype = torch.promote_types(dtype or g.dtype, torch.float32)
-    tol = checks.tolerance(tol, 1e-10 if dtype == torch.float64 else 1e-3)
+    accuracy = Accuracy(checks.tolerance(tol, 1e-10 if dtype == torch.float64 else 1e-3), tie_width(dtype), tol is None)
     parts = normalize(g, norm, tau, mass)
     topology, weight, working = parts.topology, parts.weight, parts.working_dtype(dtype)
     start = None
@@ -112,7 +115,7 @@ def decompose(
             parts = normalize(g, norm, tau, mass)
 
     weight, shift, mass = parts.pencil()
-    settings = bool(skip_null), tol, tie_width(dtype), working, is_tracked(shift), 1 - parts.power
+    settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power
     matrix, vectors = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
     return matrix[:, drop:, drop:], parts.scale(vectors[:, drop:], 1 - parts.power)
 

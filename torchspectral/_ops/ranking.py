@@ -12,6 +12,7 @@ from .._autograd.perron import perron_pair
 from .._autograd.solve import shifted_solve
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, value_range
+from .._solvers.accuracy import Accuracy
 from .._solvers.eigen import EigenProblem
 from .._solvers.errors import ConvergenceError
 from .._solvers.ties import tie_width
@@ -132,7 +133,13 @@ def eigenvector_centrality(g: GraphLike) -> Tensor:
     # The lowest eigenvector of `top − A = L + (top − D)`.
     shift = members.spread(members.max(parts.degree.detach()[:, None]))[:, 0] - parts.degree
     problem = EigenProblem(
-        parts.topology, 1, False, max(_tolerance(g), 1e-12), tie_width(torch.float64), torch.float64, True, 0.0
+        parts.topology,
+        1,
+        False,
+        Accuracy(max(_tolerance(g), 1e-12), tie_width(torch.float64), True),
+        torch.float64,
+        True,
+        0.0,
     )
     x = eigen(problem, parts.weight, shift, torch.ones_like(shift), None)[1]
     # Components that tie each hold a multiple of their own Perron vector, of either sign.

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Members, Topology
+from .accuracy import Accuracy
 from .eigen_dense import DenseEigen
 from .eigen_sparse import SparseEigen
 from .null_space import NullSpace
@@ -26,9 +27,7 @@ class EigenProblem:
     topology: Topology
     k: int
     skip_null: bool
-    tol: float
-    ties: float
-    """The relative gap below which eigenvalues count as equal."""
+    accuracy: Accuracy
     dtype: torch.dtype
     shift_varies: bool
     """Whether derivatives in the shift may be asked for."""
@@ -68,7 +67,7 @@ class Spectrum:
                 )
             chosen, first = small.nonzero()[:, 0], (nullity - members.sizes + kept.sizes[: members.count]) * skip_null
             pencil = weight, shift, mass
-            self.dense = dense = DenseEigen(topology, kept, *pencil, self.null, chosen, first, k, problem.ties)
+            self.dense = dense = DenseEigen(topology, kept, *pencil, self.null, chosen, first, k, problem.accuracy.ties)
             self._raised[dense.members], self.labels[dense.members] = dense.values, dense.labels
             self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
 
@@ -80,7 +79,7 @@ class Spectrum:
         for member, (nodes, operator) in zip(large, self._operators(large, weight, shift, mass), strict=True):
             lead, count = int(shown[member]), int(wanted[member])
             start = None if init is None or lead == k else init[nodes, lead : lead + count]
-            solver = SparseEigen(operator.in_precision(problem.dtype), count, problem.tol, problem.ties, start)
+            solver = SparseEigen(operator.in_precision(problem.dtype), count, problem.accuracy, start)
             self.sparse.append((nodes, lead, solver))
             if lead < k:
                 own = slice(lead, lead + count)
@@ -119,7 +118,7 @@ class Spectrum:
                 return agreement
         seen = vectors * mass.pow(problem.readout).to(vectors.dtype)[:, None] if problem.readout else vectors
         highest, lowest = members.max(seen), members.max(-seen)
-        peak = highest.maximum(lowest) * (1 - problem.ties**0.6)
+        peak = highest.maximum(lowest) * (1 - problem.accuracy.ties**0.6)
         signs = torch.where(highest >= peak, 1, -1).to(vectors.dtype)
         unclear = ((highest >= peak) & (lowest >= peak) & (peak > 0)).any(0).nonzero()[:, 0]
         if len(unclear):

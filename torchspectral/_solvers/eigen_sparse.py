@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from .accuracy import Accuracy
 from .errors import ConvergenceError
 from .lobpcg import lobpcg
 from .operator import Operator, whole_vectors
@@ -22,11 +23,11 @@ _LIGHT = 1e-3
 class SparseEigen:
     """The `wanted` smallest pairs outside the null space, in the caller's units and numbering."""
 
-    def __init__(self, operator: Operator, wanted: int, tol: float, ties: float, init: Tensor | None) -> None:
-        self.tactics, self.wanted, self.tol = Tactics(operator), wanted, tol
-        start = starting_block(self.tactics, wanted, tol, init)
-        self.block = lobpcg(self.tactics, *start, wanted, tol, ties)
-        self._labels = clusters(self.block.values[: self.block.converged], ties, self.block.error)
+    def __init__(self, operator: Operator, wanted: int, accuracy: Accuracy, init: Tensor | None) -> None:
+        self.tactics, self.wanted, self.tol = Tactics(operator), wanted, accuracy.tol
+        start = starting_block(self.tactics, wanted, accuracy, init)
+        self.block = lobpcg(self.tactics, *start, wanted, accuracy)
+        self._labels = clusters(self.block.values[: self.block.converged], accuracy.ties, self.block.error)
         self._settle_light_nodes()
         self.labels = self._labels[:wanted]
         self.values = self.block.values[:wanted].clamp_min(0) * operator.unit
@@ -65,7 +66,7 @@ class SparseEigen:
             if reached <= 1:
                 scale = sizes.double() / (operator.unit * operator.mass_unit)
                 return operator.leave(solution[:, :count]).to(load.dtype).mul_(scale.to(load.dtype))
-            known, blur = block.values[: self.wanted].numpy(force=True), max(self.tol * top, _BLUR)
+            known, blur = block.values[: self.wanted].numpy(force=True), max(block.tol * top, _BLUR)
             if self.tactics.aim(known, self.wanted - 1, block.cut, self.tol < 1e-4 or not retreats):
                 continue
             if retreats and block.cut - top < _CROWDED * blur:
@@ -74,7 +75,7 @@ class SparseEigen:
             elif not self.tactics.try_harder():
                 raise ConvergenceError(
                     f"the eigenvector derivative stalled at a relative error of {reached * self.tol:.1e}; "
-                    "choose k at a wider gap of the spectrum, or lower tol to resolve this one"
+                    "choose k at a wider gap of the spectrum, or raise tol"
                 )
 
     def _deflated_cg(self, residual: Tensor, shifts: Tensor, gaps: Tensor) -> tuple[Tensor, float]:
@@ -83,7 +84,7 @@ class SparseEigen:
         Converged vectors are inverted by `gaps`, and CG works on their complement, with the spare vectors
         as a coarse space.
         """
-        operator, (values, basis, converged, _, cut) = self.tactics.operator, self.block
+        operator, (values, basis, converged, _, cut, _) = self.tactics.operator, self.block
         basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
         inner = self.tactics.choose(float(values[0]), top, cut, 10.0)
         coarse = (values[:, None] - shifts).clamp_min(10 * operator.eps * top + 1e-300).reciprocal_().to(basis.dtype)
@@ -92,7 +93,8 @@ class SparseEigen:
         def precondition(block: Tensor) -> Tensor:
             along = operator.gram(basis, block).to(basis.dtype)
             outside = torch.addmm(block, basis, along, alpha=-1, out=operator.empty(block.shape[1]))
-            result = operator.remove_null(inner(outside, shifts))
+            # On both sides: the preconditioner magnifies the null space by more than one projection removes.
+            result = operator.remove_null(inner(operator.remove_null(outside), shifts))
             return result.addmm_(basis, coarse * along - operator.gram(basis, result).to(basis.dtype))
 
         along = operator.gram(basis, residual)[:converged].to(basis.dtype)

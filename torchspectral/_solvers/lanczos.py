@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._kernels.cpu.krylov import BLOCK, combine, orthonormalize
+from .accuracy import Accuracy
 from .operator import Operator
 from .preconditioners import Cholesky
 
@@ -32,11 +33,14 @@ def _orthonormalized(operator: Operator, basis: np.ndarray, block: Tensor) -> np
     return None
 
 
-def lanczos(operator: Operator, inverse: Cholesky, start: Tensor, wanted: int, width: int, tol: float) -> Tensor | None:
+def lanczos(
+    operator: Operator, inverse: Cholesky, start: Tensor, wanted: int, width: int, accuracy: Accuracy
+) -> Tensor | None:
     """`width` vectors near the lowest eigenvectors, of which `wanted` have usually converged.
 
     None if they cannot be trusted: a block cannot find more copies of an eigenvalue than it has columns.
     """
+    tol = accuracy.tol
     steps = min(math.ceil((3 * width - 16 * math.log10(tol)) / BLOCK), (operator.size - operator.nullity) // BLOCK - 1)
     stack = operator.kernels.empty(start, steps + 1, operator.size, BLOCK)
     basis, blocks, matrix = stack.numpy(), stack.unbind(), np.zeros((BLOCK * (steps + 1), BLOCK * steps))
@@ -56,6 +60,7 @@ def lanczos(operator: Operator, inverse: Cholesky, start: Tensor, wanted: int, w
             return None
         # The residuals after one more product with the inverse, which also removes the rounding of the basis.
         norms = np.linalg.norm(matrix[size : size + BLOCK, :size] @ axes, axis=0) * values**2
+        tol = accuracy.needed(values, wanted)
         target, gap = tol * values[wanted - 1], values[wanted] - values[wanted - 1]
         if (excess := max(norms[:wanted].max() / target, norms[wanted] / max(gap / 2, target))) < 0.8:
             break

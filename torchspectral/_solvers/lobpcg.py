@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .accuracy import Accuracy
 from .errors import ConvergenceError
 from .operator import Operator, whole_vectors
 from .preconditioners import Chebyshev, Cholesky
@@ -27,6 +28,8 @@ class RitzBlock(NamedTuple):
     """Bounds the error of the converged values."""
     cut: float
     """Estimates the first eigenvalue beyond the block."""
+    tol: float
+    """The relative residual that was aimed for."""
 
 
 def _whitening(overlap: Tensor, eps: float) -> tuple[Tensor, int]:
@@ -124,10 +127,10 @@ def _window(unfinished: np.ndarray, depth: int, width: int, gain: float) -> slic
     return slice(min(first, width - size), min(first + size, width))
 
 
-def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float, ties: float) -> RitzBlock:
-    """Iterate until `wanted` residuals are within `tol` of the largest wanted value, or at rounding level.
+def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, accuracy: Accuracy) -> RitzBlock:
+    """Iterate until `wanted` residuals are as small as `accuracy` asks, or at rounding level.
 
-    Spare values that may tie with the last wanted one, within the relative width `ties`, converge too, and the
+    Spare values that may tie with the last wanted one converge too, and the
     next one far enough to rule out an eigenvalue hidden in it. Columns of `start` past `depth` are mere padding.
     """
     search = _Search(tactics.operator, start)
@@ -137,6 +140,7 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         norms = np.sqrt(operator.dots(search.residual, search.residual).numpy(force=True))
         top, cut = max(float(values[wanted - 1]), 0.0), float(values[depth - 1])
         cut += 0.1 * (search.beyond - cut) * (depth == width)
+        tol, ties = accuracy.needed(values, wanted), accuracy.ties
         exact, solved = operator.dtype == torch.float64, None
         if (
             not exact
@@ -165,7 +169,8 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, tol: float,
         if not len(unfinished) and settled:
             if search.is_orthonormal:
                 error = 2 * min(errors[:needed].max(), 10 * tol**2 * top) + _ROUNDING
-                return RitzBlock(search.values, search.x, needed, error, cut)
+                # Filters magnify the null space, and what is left of it in spare vectors derails the derivative's CG.
+                return RitzBlock(search.values, operator.remove_null(search.x), needed, error, cut, tol)
             search.restart(search.x)
             continue
 

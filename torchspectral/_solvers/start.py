@@ -5,6 +5,7 @@ import math
 from torch import Tensor
 
 from .._kernels.cpu.krylov import BLOCK
+from .accuracy import Accuracy
 from .lanczos import lanczos
 from .operator import Operator, whole_vectors
 from .preconditioners import Chebyshev, growth_rate
@@ -19,16 +20,16 @@ def block_width(wanted: int) -> int:
     return whole_vectors(wanted + max(5, wanted // 4))
 
 
-def starting_block(tactics: Tactics, wanted: int, tol: float, init: Tensor | None) -> tuple[Tensor, int]:
+def starting_block(tactics: Tactics, wanted: int, accuracy: Accuracy, init: Tensor | None) -> tuple[Tensor, int]:
     """The block, and how many of its columns are more than padding."""
     operator, width = tactics.operator, block_width(wanted)
     quotient = operator.layer_quotient()
     if (exact := tactics.exact_factor(width / 2 * quotient)) is not None:
-        if (found := lanczos(operator, exact, operator.noise(BLOCK), wanted, width, tol)) is not None:
+        if (found := lanczos(operator, exact, operator.noise(BLOCK), wanted, width, accuracy)) is not None:
             tactics.copies = 2
             return found, width
         tactics.factor = None
-    if init is not None and (warm := _warm_block(tactics, init, tol)):
+    if init is not None and (warm := _warm_block(tactics, init, accuracy.tol)):
         return warm
     if (factor := tactics.early_factor(width / 2 * quotient)) is not None:
         return operator.remove_null(factor(operator.noise(width))), width
