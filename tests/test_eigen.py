@@ -16,7 +16,9 @@ def check_eigenspace(g, k, norm, dtype=torch.float64, tol=1e-7):
     k = oracle.past_ties(expected, k)
     (values, vectors), (trace, projector) = ts.eigenpairs(g, k, norm), oracle.eigenspace(a, k, norm)
     assert values.dtype == vectors.dtype == dtype
-    assert_close(values, expected[:k], tol / 100)
+    assert_close(ts.eigenpairs(g.with_weight(g.weight.detach()), k, norm)[0], expected[:k], tol / 100)
+    assert_close(values.sum(), expected[:k].sum(), tol / 100)  # Tracked ties are spread around their mean.
+    assert_close(values, expected[:k], 2e-4 if dtype == torch.float32 else 1e-9)
     assert_close(vectors @ vectors.T, projector, tol)
     probe = torch.randn_like(projector)
     (actual,) = gradient(values.sum() + (vectors @ vectors.T * probe).sum(), g.weight)

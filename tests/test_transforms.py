@@ -107,7 +107,7 @@ CASES = {
     "scaling at ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.kernel_pca(oracle.adjacency(g), 2))),
     "min cut": (small, lambda g, p: ts.min_cut(g, 0, 6)[1] ** 2 + ts.sweep_cut(g, signal(g)[:, 0])[1]),
     "mixing time": (small, lambda g, p: ts.mixing_time(g, p[1])),
-    "ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.eigenpairs(g, 3)[1])),
+    "ties": (lambda: oracle.zoo("cycle"), lambda g, p: projector(ts.spectral_embedding(g, 2, "sym"))),
     "diffusion map": (
         lambda: oracle.zoo("cycle"),
         lambda g, p: projector(ts.diffusion_map(g, 4, p[0], alpha=p[1])),

@@ -24,15 +24,15 @@ from .primitive import Primitive, filled, has_overflowed, save
 
 def eigen(
     problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor]:
     return family_eigen(_Laplacians(problem), weight, shift, mass, init)
 
 
 def family_eigen(
     family: "Family", weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """Λ `(B, k, k)` in float64, and V `(n, k)`."""
-    return _Eigen.apply(family, weight, shift, mass, init)[:2]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Λ `(B, k, k)` in float64, V `(n, k)`, and a matrix like Λ that is 1 where two values tie and else 0."""
+    return _Eigen.apply(family, weight, shift, mass, init)[:3]
 
 
 class Family(ABC):

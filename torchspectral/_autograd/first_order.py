@@ -17,6 +17,30 @@ def only_first_order(derivative: Tensor, argument: Tensor, refusal: str) -> Tens
     return _Last.apply(lambda x, _: x.clone(), refusal, derivative, argument)
 
 
+def once_differentiable(x: Tensor, refusal: str) -> Tensor:
+    """x, with first derivatives only."""
+    return _Once.apply(refusal, x)
+
+
+class _Once(Primitive):
+    @staticmethod
+    def forward(refusal: str, x: Tensor) -> Tensor:
+        return x.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        ctx.refusal = inputs[0]
+        save(ctx, inputs[1])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
+        return None, only_first_order(grad, ctx.saved_tensors[0], ctx.refusal)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, tangent: Tensor) -> Tensor:  # type: ignore[override]
+        return only_first_order(tangent, ctx.saved_tensors[0], ctx.refusal)
+
+
 def response(solver: Solver, point: tuple[Tensor, ...], first: Tensor, second: Tensor) -> Tensor:
     """Zero, with the derivative of `solver(*point, first, second)[0]` in its last two arguments."""
     return _Response.apply(solver, first, second, *point)

@@ -33,6 +33,13 @@ def is_transformed(tensor: Tensor) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
+def is_under_func_grad(tensor: Tensor) -> bool:
+    """Whether reverse mode of `torch.func` has hold of the tensor, at any depth of nesting."""
+    if not torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return False
+    return tensor.requires_grad or is_under_func_grad(torch.func.debug_unwrap(tensor, recurse=False))
+
+
 def is_tracked(tensor: Tensor) -> bool:
     """Whether any kind of derivative, or `vmap`, may pass through the tensor."""
     return (tensor.requires_grad and torch.is_grad_enabled()) or is_transformed(tensor)

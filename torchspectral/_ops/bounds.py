@@ -7,9 +7,9 @@ from torch import Tensor
 
 from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager
-from .eigen import eigenpairs
+from .eigen import decompose, default_tolerance, eigenpairs
 from .guarded import power
-from .normalize import Norm, degree_of
+from .normalize import Norm, degree_of, require_undirected
 from .parts import detached
 
 
@@ -23,7 +23,8 @@ def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
     g = as_graph(g)
     if g.num_nodes < 2:
         raise ValueError(f"a spectral gap needs at least 2 nodes, got {g.num_nodes}")
-    return eigenpairs(g, 2, norm)[0][..., 1]
+    values = decompose(require_undirected(g), 2, norm, tol=default_tolerance(g.dtype))[0][:, 1, 1]
+    return g._per_graph(values.to(g.dtype, copy=True))
 
 
 @eager

@@ -8,12 +8,15 @@ from torch import Tensor
 
 from .._autograd.constant import label_components
 from .._autograd.eigen import eigen
+from .._autograd.ties import separate_ties, spread_scales
+from .._autograd.weights import degrees
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, value_range
 from .._solvers.accuracy import Accuracy
 from .._solvers.eigen import EigenProblem
+from .._solvers.operator import row_bounds
 from .._solvers.ties import tie_width
-from .normalize import Norm, normalize, require_undirected
+from .normalize import Norm, Normalized, normalize, require_undirected
 
 
 @eager
@@ -32,18 +35,25 @@ def eigenpairs(
 
     Vectors are orthonormal for `"none"` and `"sym"`; in the inner product of D for `"rw"`, of `D⁻¹` for
     `"col"`, and of M with `mass`. Null vectors are exact: the constant one, then contrasts between
-    components, largest first. Differentiable in the weights, `tau` and `mass`. At a repeated eigenvalue,
-    gradients are exact for losses of the eigenspace or symmetric in its eigenvalues, and finite otherwise.
+    components, largest first.
 
     Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        k: the number of pairs, at most the number of nodes.
+        norm: `"none"`, `"sym"`, `"rw"` or `"col"`, as for `laplacian`.
         skip_null: leave out every zero eigenvalue.
         init: `(n, k)` vectors of a similar graph, as a warm start. Signs follow them; otherwise each vector's
             largest entry is positive.
         tol: bounds each residual `‖L v − λ v‖` relative to the largest eigenvalue asked for, down to
-            rounding. The default is 1e-3, or 1e-10 in float64.
+            rounding. The default is 1e-3, or 1e-10 in float64, and less where eigenvalues crowd.
+        tau: at least 0; `τI` is added to both L and D.
+        mass: `(n,)` positive numbers, or a diagonal matrix M. It takes the place of `norm`: `L v = λ M v`.
 
     Returns:
-        Values `(k,)` and vectors `(n, k)`. A batch has values `(B, k)`, and pads small graphs with zeros.
+        Values `(k,)` and vectors `(n, k)`. A batch has values `(B, k)`, and pads small graphs with zeros. Both are
+        differentiable in the weights, `tau` and `mass`. At a repeated eigenvalue that holds for every loss that does
+        not depend on the choice of basis; for its sake, tracked copies of a value lie apart, by up to 4e-5 of the
+        largest value (2e-11 in float64).
 
     >>> values, vectors = ts.eigenpairs(ts.graphs.path(3), 2, "none")
     >>> values
@@ -51,7 +61,8 @@ def eigenpairs(
     """
     g = require_undirected(as_graph(g))
     k = within_size(g, k)
-    matrix, vectors = decompose(g, k, norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)
+    settings = {"init": init, "tol": tol, "tau": tau, "mass": mass}
+    matrix, vectors = decompose(g, k, norm, skip_null=skip_null, separate=True, **settings)
     if g.batch is None and skip_null and value_range(vectors[:, -1]) == (0, 0):
         raise ValueError(f"k is too large: the graph has fewer than {k} nonzero eigenvalues")
     return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype, copy=True))
@@ -65,6 +76,10 @@ def adjacency_vectors(g: Graph, k: int) -> Tensor:
         parts.topology, k, False, Accuracy(1e-6, tie_width(torch.float64)), torch.float64, False, 0.0
     )
     return eigen(problem, weight, parts.degree.max() - parts.degree, mass, None)[1]
+
+
+def default_tolerance(dtype: torch.dtype) -> float:
+    return 1e-10 if dtype == torch.float64 else 1e-3
 
 
 def within_size(g: Graph, k: int, what: str = "pairs") -> int:
@@ -81,6 +96,7 @@ def decompose(
     *,
     drop: int = 0,
     skip_null: bool = False,
+    separate: bool = False,
     init: Any = None,
     tol: float | None = None,
     tau: checks.Scalar = 0,
@@ -89,11 +105,12 @@ def decompose(
 ) -> tuple[Tensor, Tensor]:
     """The k pairs after the first `drop`, zero-padded, as the `(B, k, k)` matrix of `eigen` and `(n, k)`.
 
-    Accuracy suits `dtype`, by default the graph's.
+    Accuracy suits `dtype`, by default the graph's. With `separate`, the matrix is diagonal to autograd too, as
+    `separate_ties` makes it.
     """
     checks.affordable("k", k, max(g.num_nodes, g._topology.members.count * k))
     dtype = torch.promote_types(dtype or g.dtype, torch.float32)
-    accuracy = Accuracy(checks.tolerance(tol, 1e-10 if dtype == torch.float64 else 1e-3), tie_width(dtype), tol is None)
+    accuracy = Accuracy(checks.tolerance(tol, default_tolerance(dtype)), tie_width(dtype), tol is None)
     parts = normalize(g, norm, tau, mass)
     topology, weight, working = parts.topology, parts.weight, parts.working_dtype(dtype)
     start = None
@@ -116,8 +133,30 @@ def decompose(
 
     weight, shift, mass = parts.pencil()
     settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power
-    matrix, vectors = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
+    matrix, vectors, tied = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
+    if separate and is_tracked(matrix) and value_range(tied.triu(1))[1]:
+        scales = _spread_scales(parts, matrix.diagonal(0, 1, 2))
+        values, vectors = separate_ties(topology.members, matrix, vectors, tied, mass, dtype, scales)
+        matrix = values.diag_embed()
     return matrix[:, drop:, drop:], parts.scale(vectors[:, drop:], 1 - parts.power)
+
+
+def _spread_scales(parts: Normalized, values: Tensor) -> Tensor:
+    """Null eigenvalues stay exactly 0, unless a shift or an edge of weight 0 can move them."""
+    topology, (weight, shift, mass) = parts.topology, parts.pencil()
+    unit = topology.members.max(row_bounds(parts.degree, shift, mass).detach()[:, None])
+    moves = torch.full_like(unit, parts.shift is not None and is_tracked(shift))
+    if len(weight) and value_range(weight)[0] == 0:
+        labels, (tails, heads) = label_components(topology, weight), topology.long_ends
+        is_open = (parts.degree > 0) | (
+            parts.mass is None
+        )  # Normalization gives an isolated node's edges no derivative.
+        is_bridge = (labels[tails] != labels[heads]) & is_open[tails] & is_open[heads]
+        moves = moves + topology.members.sum(degrees(topology, is_bridge.double()))[:, None]
+    zero = 1e-14 * unit
+    scales = spread_scales(values, zero, unit.where(unit > 0, 1.0) * (moves > 0))
+    # Few edges feel a tie at 0, so a narrower spread serves.
+    return scales.where(values > zero, scales / 8 * ((values > 0) | (moves > 0)))
 
 
 def apply_function(matrix: Tensor, derivatives: Sequence[Tensor], x: Tensor) -> Tensor:

@@ -6,16 +6,21 @@ import torch
 from torch import Tensor
 
 from .._autograd.apply import edge_form
+from .._autograd.first_order import once_differentiable
 from .._autograd.signs import random_currents
 from .._autograd.solve import linear_solve
 from .._graph import Graph, GraphLike, Members, Topology, as_graph, checks
-from .._graph.tracing import eager, is_tracked, untracked
+from .._graph.tracing import eager, is_tracked, untracked, value_range
 from .blocks import in_blocks
 from .circuit import Circuit, solve_tolerance
 from .randomness import random_bytes, seeded
 
 _FAINT = 1 / 32
 _FAILURE = 0.01
+_REFUSAL = (
+    "a sketch has first derivatives only where an edge weighs at most 1/32 of its ends' degrees; "
+    "use exact resistances, or kirchhoff_index with samples"
+)
 
 
 def sketch_tolerance(g: Graph, tol: float | None) -> float:
@@ -33,7 +38,7 @@ class Sketch:
     """Columns of `L⁺ Bᵀ W^½ Q` for random signs Q. Their covariance is `L⁺`.
 
     The root makes the derivative in a faint weight mostly noise, and infinite at 0. There the root is held fixed and
-    the weight counts half in L, which changes the covariance by the same amount.
+    the weight counts half in L, which changes the covariance by the same amount, to first order.
     """
 
     def __init__(self, circuit: Circuit, dim: int, generator: torch.Generator | None) -> None:
@@ -49,6 +54,8 @@ class Sketch:
         if is_tracked(weight):
             degree = circuit.degree.detach()
             faint = weight <= _FAINT * torch.minimum(*(degree.index_select(0, nodes) for nodes in topology.ends))
+            if len(faint) and value_range(faint)[1]:
+                weight = once_differentiable(weight, _REFUSAL)
             self.weight = torch.where(faint, (weight + weight.detach()) / 2, weight)
             self.roots = torch.where(faint, self.roots, weight.where(~faint, 1).sqrt())
 

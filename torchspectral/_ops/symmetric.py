@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._autograd.eigen import Family, family_eigen
 from .._autograd.first_order import only_first_order
+from .._autograd.ties import separate_ties, spread_scales
 from .._graph import Members, checks
 from .._graph.sparse import sparse_entries
 from .._graph.tracing import eager, untracked, value_range
@@ -65,19 +66,28 @@ def lowest_pairs(
     *,
     tol: float = 0.0,
     sigma: float | None = None,
-    thorough: bool = False,
+    dtype: torch.dtype | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The `(k, k)` matrix of `family_eigen` and `(n, k)`, in float64, for entries as `_Matrices` reads them."""
+    """The `(k, k)` matrix of `family_eigen` and `(n, k)`, in float64, for entries as `_Matrices` reads them.
+
+    `dtype` is for a caller who hands out both in that type: no copy of a value is missed, and ties are separated.
+    """
     if k > n:
         raise ValueError(f"k is too large: {k} pairs were asked of a matrix with {n} rows")
-    settings = {"k": k, "tol": tol, "sigma": sigma, "thorough": thorough, "rounding": torch.finfo(entries.dtype).eps}
-    return _pairs(_Matrices(n, index, entries.device, **settings), entries.double())
+    settings = {"k": k, "tol": tol, "sigma": sigma, "thorough": dtype is not None, "dtype": dtype or torch.float64}
+    return _pairs(_Matrices(n, index, entries.device, **settings), entries.double(), dtype)
 
 
-def _pairs(family: _Matrices, entries: Tensor) -> tuple[Tensor, Tensor]:
+def _pairs(family: _Matrices, entries: Tensor, dtype: torch.dtype | None) -> tuple[Tensor, Tensor]:
     ones = torch.ones(family.n, dtype=torch.float64, device=entries.device)
-    matrix, vectors = family_eigen(family, entries, 0 * ones, ones, None)
-    return matrix[0], vectors
+    matrix, vectors, tied = family_eigen(family, entries, 0 * ones, ones, None)
+    if dtype is None:
+        return matrix[0], vectors
+    values, unit = matrix.diagonal(0, 1, 2), ones.new_tensor(max(found.scale for found in family.spectra) or 1.0)
+    zero = 4 * torch.finfo(dtype).eps * values.detach().abs().amax() + 1e-14 * unit
+    scales = spread_scales(values, zero, unit)
+    values, vectors = separate_ties(family.members, matrix, vectors, tied, ones, dtype, scales)
+    return values[0].diag(), vectors
 
 
 def _require_symmetry(name: str, skew: Tensor, entries: Tensor) -> None:
@@ -115,10 +125,15 @@ def _of_function(
     probes = np.random.default_rng(0).standard_normal((n, 2))
     checks.in_range("the operator's result", gram := torch.from_numpy(probes.T @ (image := on_host(probes))))
     _require_symmetry("the operator", gram - gram.T, torch.tensor(10 * np.linalg.norm(image)))
-    operator = LinearOperator((n, n), on_host, matmat=on_host, dtype=float)
-    family.found = GeneralSpectrum(operator, k, max(tol, 10 * torch.finfo(like.dtype).eps), None, True, like.device)
+    operator, dtype = (
+        LinearOperator((n, n), on_host, matmat=on_host, dtype=float),
+        torch.promote_types(like.dtype, torch.float32),
+    )
+    family.found = GeneralSpectrum(
+        operator, k, max(tol, 10 * torch.finfo(like.dtype).eps), None, True, like.device, dtype
+    )
     family.image = signed(family.found.vectors)
-    return _pairs(family, family.image)
+    return _pairs(family, family.image, dtype)
 
 
 @eager
@@ -131,17 +146,22 @@ def eigsh(
     sigma: float | None = None,
     tol: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """`(values, vectors)`: k pairs from one end of the spectrum of a symmetric matrix, the most extreme first.
+    """k pairs `A v = λ v` from one end of the spectrum of a symmetric matrix, the most extreme first.
 
     Signs and gradients at repeated eigenvalues are as for `eigenpairs`, which is much quicker on Laplacians.
 
     Args:
-        matrix: a dense or sparse tensor, a NumPy or SciPy matrix or `LinearOperator`, a `laplacian`, or a function that
-            multiplies `(n, columns)` blocks. Gradients reach a tensor's values, or whatever a function uses.
+        matrix: `(n, n)`: a dense or sparse tensor, a NumPy or SciPy matrix or `LinearOperator`, a `laplacian`, or a
+            function that multiplies `(n, columns)` blocks.
+        k: the number of pairs, at most n.
+        which: `"smallest"` or `"largest"`, by signed value.
         like: for a function, a tensor with n rows, whose dtype and device it works in.
-        sigma: for a sparse matrix, a number just beyond the wanted end, at which it is factored. That is far quicker
-            where the eigenvalues crowd.
+        sigma: for a sparse matrix, a number at or just beyond the wanted end, at which it is factored. That is far
+            quicker where the eigenvalues crowd.
         tol: the residual relative to the matrix's norm; by default 1e-8, or rounding in float64.
+
+    Returns:
+        Values `(k,)` and orthonormal vectors `(n, k)`. Gradients reach a tensor's values, or whatever a function uses.
 
     >>> ts.eigsh(torch.tensor([[0.0, 2.0], [2.0, 3.0]]), 1, "largest")
     (tensor([4.]), tensor([[0.4472],
@@ -169,7 +189,8 @@ def eigsh(
         n, dtype = sparse.shape[0] if sparse else len(entries), dtype or own
         tol = checks.tolerance(tol, 0 if dtype == torch.float64 else 1e-8)
         sigma = sigma if sigma is None else sign * checks.number("sigma", sigma)
-        values, vectors = lowest_pairs(sign * entries, index, n, k, tol=tol, sigma=sigma, thorough=True)
+        seen = torch.promote_types(dtype, torch.float32)
+        values, vectors = lowest_pairs(sign * entries, index, n, k, tol=tol, sigma=sigma, dtype=seen)
     return (sign * values.diagonal()).to(dtype), vectors.to(dtype, copy=True)
 
 

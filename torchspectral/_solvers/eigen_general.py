@@ -22,7 +22,7 @@ class GeneralSpectrum:
     Args:
         sigma: a number below the spectrum, to factor a sparse matrix at.
         thorough: search again until no copy of a repeated eigenvalue is left; Lanczos can miss some.
-        rounding: that of the entries, which may have moved an eigenvalue past `sigma`.
+        dtype: that of the entries, whose rounding may have split a tie, or moved an eigenvalue past `sigma`.
     """
 
     scale: float
@@ -35,9 +35,9 @@ class GeneralSpectrum:
         sigma: float | None,
         thorough: bool,
         device: torch.device,
-        rounding: float = 0.0,
+        dtype: torch.dtype,
     ) -> None:
-        self.rounding = rounding
+        self.rounding = torch.finfo(dtype).eps
         self.matrix, self.k, self.tol, self.sigma, n = matrix, k, tol, sigma, matrix.shape[0]
         self.inverse: Any = None
         if n * min(n, 5 * k) > _MAX_ENTRIES:
@@ -49,7 +49,8 @@ class GeneralSpectrum:
         self.scale = self.scale if found else float(abs(values).max())
         peaks = (abs(basis) >= (1 - 1e-7) * abs(basis).max(0)).argmax(0)
         self.all_values, self.basis = torch.from_numpy(values), basis * np.sign(basis[peaks, np.arange(len(values))])
-        apart = tie_width(torch.float64) * self.all_values[1:].abs() + 16 * np.finfo(float).eps * self.scale
+        error = 2 * self.rounding * abs(values[:k]).max() + 16 * np.finfo(float).eps * self.scale
+        apart = tie_width(dtype) * self.all_values[1:].abs() + error
         self.all_labels = clusters(self.all_values, 0.0, apart)
         self.values, self.labels = self.all_values[None, :k].to(device), self.all_labels[None, :k].to(device)
         self.vectors = torch.from_numpy(self.basis[:, :k].copy()).to(device)
