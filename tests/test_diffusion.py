@@ -120,7 +120,7 @@ def test_an_ideal_low_pass():
     check(ts.spectral_filter(g, x, torch.ones_like, k=3), expected, g.weight, x)
     check(ts.spectral_filter(g, x, lambda values: values < edge), expected, g.weight, x)
     with pytest.raises(ts.ConvergenceError, match="pass k"):
-        ts.spectral_filter(ts.graphs.path(3000), torch.ones(3000), lambda values: values < edge)
+        ts.spectral_filter(ts.graphs.path(5000), torch.ones(5000), lambda values: values < edge)
 
 
 @pytest.mark.parametrize(("dtype", "tol"), [(torch.float32, 2e-5), (torch.float64, 1e-8)])
@@ -286,3 +286,12 @@ def test_mass_flows_through_a_node_with_a_tiny_way_out(backend):
     g = ts.Graph(ts.graphs.path(4).edge_index, torch.tensor([3.0, 1e-13, 7.0], dtype=torch.float64), directed=True)
     moved = ts.lazy_walk(g, torch.tensor([0.1, 0.2, 0.3, 0.4], dtype=torch.float64), 1, laziness=0)
     assert_close(moved, torch.tensor([0, 0.1, 0.2, 0.7], dtype=torch.float64), 1e-15)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize(("case", "value"), [("heat", 1e-6), ("heat", 1e-3), ("ppr", 1 - 1e-6), ("lazy", 1 - 1e-6)])
+def test_float32_gradients_close_to_the_identity(case, value, norm):
+    (ours, dense), (g, x, _) = CASES[case], inputs(oracle.zoo("large heavy-tailed"), torch.float32)
+    results = ours(g, x, value, norm=norm), dense(oracle.laplacian(oracle.adjacency(g), norm), x.double(), value)
+    actual, expected = (gradient((y * x.detach().flip(0)).sum(), g.weight)[0] for y in results)
+    assert (actual - expected).norm() < 1e-4 * expected.norm()

@@ -58,6 +58,7 @@ CASES = {
         lambda: oracle.zoo("cycle"),
         lambda g, p: ts.spectral_filter(g, signal(g), lambda v: 1 / (p[0] + v), k=5),
     ),
+    "filter": (small, lambda g, p: ts.spectral_filter(g, signal(g), lambda v: (v[:, None] * p[1:]).cos() * p[0])),
     "directed ppr": (oracle.arcs, lambda g, p: ts.ppr(g, signal(g) * p[1:], p[0])),
     "directed walk": (oracle.arcs, lambda g, p: ts.lazy_walk(g, signal(g), 3, laziness=p[0])),
     "walk encoding": (small, lambda g, p: ts.random_walk_encoding(g, 4)),

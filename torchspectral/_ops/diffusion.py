@@ -11,8 +11,9 @@ from .._autograd.solve import linear_solve, shifted_solve
 from .._graph import GraphLike, checks
 from .._graph.tracing import eager, value_range
 from .._solvers.linear import SymmetricSystem
-from .filtering import DENSE_FILTER_NODES, Response, Signal
+from .filtering import DENSE_FILTER_NODES, Signal
 from .normalize import Norm, require_undirected
+from .responses import Response
 
 MIN_TELEPORT = 1e-10
 """Below it, rounding divided by the teleport would show in the result."""
@@ -32,11 +33,22 @@ def heat(
     tau: checks.Scalar = 0,
     mass: Any = None,
 ) -> Tensor:
-    """`exp(−t L) x`, for `t ≥ 0` as a scalar or one per channel. Differentiable in x, t, the weights, `tau` and `mass`.
+    """Heat diffusion `exp(−t L) x`, for the Laplacian `L = laplacian(g, norm, tau=tau, mass=mass)`.
 
-    The degree of the series follows from `tol`, which bounds the error relative to x (by default 1e-5, or
-    1e-12 in float64), unless `degree` cuts it short. The work grows as `√(t λ_max)`; for huge times the
-    lowest eigenpairs take over.
+    The work grows as `√(t λ_max)`; for huge times the lowest eigenpairs take over.
+
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        x: a signal of shape `(n, ...)`.
+        t: the time, at least 0, as a scalar or one per channel.
+        norm: `"none"`, `"sym"`, `"rw"` or `"col"`.
+        degree: cut the series short, so that heat travels at most that many hops.
+        tol: bounds the error relative to x; by default 1e-5, or 1e-12 in float64.
+        tau: at least 0; `τI` is added to both L and D.
+        mass: `(n,)` positive numbers M, which take the place of `norm` and give `M⁻¹ L`.
+
+    Returns:
+        A signal like x. It is differentiable in x, t, the weights, `tau` and `mass`.
 
     >>> ts.heat(ts.graphs.path(2), torch.tensor([1.0, 0.0]), 0.5)
     tensor([0.6839, 0.3161])

@@ -11,6 +11,7 @@ from .._graph.tracing import eager
 from .eigen import within_size
 from .filtering import Signal
 from .normalize import Norm, require_undirected
+from .responses import surveyed_degree
 
 Basis = Literal["chebyshev", "monomial"]
 BASES = ("chebyshev", "monomial")
@@ -70,12 +71,25 @@ def spectral_filter(
     tau: checks.Scalar = 0,
     mass: Any = None,
 ) -> Tensor:
-    """`fn(L) x`. `fn` maps `(N,)` eigenvalues, one by one, to gains `(N,)` or `(N, channels)`.
+    """`fn(L) x = V fn(Λ) Vᵀ x`, for the Laplacian `L = laplacian(g, norm, tau=tau, mass=mass)`.
 
-    Without k, `fn` is expanded in a series within `tol`, as for `heat`; one that is not smooth needs k or a
-    graph of at most 2,048 nodes. With k, the filter acts on the k lowest eigenpairs and drops the rest, and
-    `tol` is that of `eigenpairs`. Differentiable in x, the weights, `tau`, `mass` and whatever `fn` uses, at
-    repeated eigenvalues too unless k cuts an eigenspace.
+    Without k, `fn` is expanded in a Chebyshev series, which finds every feature wider than 1/5000 of the spectrum's
+    range. A response with jumps has no such series, and needs k or a graph of at most 4,096 nodes.
+
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        x: a signal of shape `(n, ...)`.
+        fn: maps `(N,)` eigenvalues, one by one, to gains `(N,)` or `(N, channels)`. It is called several times.
+        norm: `"none"`, `"sym"`, `"rw"` or `"col"`.
+        k: act on the k lowest eigenpairs, and drop the rest.
+        tol: bounds the error relative to x and the largest gain; by default 1e-5, or 1e-12 in float64. With k, it is
+            that of `eigenpairs`.
+        tau: at least 0; `τI` is added to both L and D.
+        mass: `(n,)` positive numbers M, which take the place of `norm` and give `M⁻¹ L`.
+
+    Returns:
+        A signal like x. It is differentiable in x, the weights, `tau`, `mass` and whatever `fn` uses, at repeated
+        eigenvalues too unless k cuts an eigenspace.
 
     >>> ts.spectral_filter(ts.graphs.path(2), torch.tensor([1.0, 0.0]), lambda values: 1 / (1 + values))
     tensor([0.6667, 0.3333])
@@ -96,7 +110,8 @@ def spectral_filter(
 
     if k is not None:
         return signal.finish(signal.on_eigenpairs(response, within_size(g, k), tol)[0])
-    result = signal.expanded(response, noise=torch.finfo(dtype).eps)
+    least = surveyed_degree(response, signal.bound, g.device, signal.tol, noise := torch.finfo(dtype).eps)
+    result = signal.expanded(response, least=least, noise=noise)
     if result is None:
         result = signal.on_all_eigenpairs(response, "smooth fn, raise tol, or pass k")
     return signal.finish(result)
