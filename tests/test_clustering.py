@@ -72,3 +72,13 @@ def test_soft_cuts(name):
         ):
             assert_close(*pair)
         assert_close(loss(g, torch.stack([mask, ~mask], 1)), ts.cut_value(g, mask, objective))
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e60])
+def test_the_scale_of_the_weights_does_not_matter(scale):
+    g, blocks = ts.graphs.block_model([100, 120, 90], 0.3, 0.02)
+    scaled = g.with_weight(scale * g.weight.double())
+    for classes in (*(ts.spectral_clustering(scaled, 3, method) for method in METHODS), ts.tv_cluster(scaled, 3)):
+        assert torch.equal(classes, blocks)
+    assert ts.suggest_k(scaled) == 3
+    assert_close(ts.cheeger_cut(scaled, "conductance")[1], ts.cheeger_cut(g, "conductance")[1], 1e-6)

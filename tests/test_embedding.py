@@ -26,8 +26,10 @@ def test_diffusion_distances_and_their_gradients_at_ties(name, alpha):
     g = oracle.learnable(oracle.zoo(name))
     a = oracle.adjacency(g)
     a = a / (a.sum(1)[:, None] * a.sum(1)) ** alpha
+    linked = (a - a.diag().diag()).any(1)
+    a, embedding = a[linked][:, linked], ts.diffusion_map(g, g.num_nodes - 1, 2, alpha=alpha)[linked]
     walk = (a / a.sum(1, keepdim=True)).matrix_power(2)
-    check_distances(ts.diffusion_map(g, g.num_nodes - 1, 2, alpha=alpha), a.sum() * walk / a.sum(1) @ walk.T, g.weight)
+    check_distances(embedding, a.sum() * walk / a.sum(1) @ walk.T, g.weight)
 
 
 @pytest.mark.parametrize("name", CONNECTED)

@@ -193,7 +193,8 @@ def is_resolved(values, first, stop):
 
 def check_eigenpairs(t):
     norm, k = t.choice("none", "sym"), int(t.random.integers(1, min(t.n, 20) + 1))
-    values, vectors = ts.eigenpairs(t.graph(), k, norm)
+    with torch.no_grad():  # Tracked ties are spread.
+        values, vectors = ts.eigenpairs(t.graph(), k, norm)
     tol, eps = 1e-10 if t.dtype == torch.float64 else 1e-3, torch.finfo(t.dtype).eps
     for own, (nodes, a) in zip(t.each(values), t.members, strict=True):
         expected, basis, own = dense.spectrum(a, norm), numbers(vectors)[nodes, : len(a)], numbers(own)[: len(a)]
@@ -207,8 +208,15 @@ def check_eigenpairs(t):
         resolved = is_resolved(dense.spectrum(a, norm), 0, k)
         return dense.function_of(a, norm, lambda v: np.exp(-h * v), slice(k)) @ x if resolved else None
 
+    def by_hand(g, x, h):
+        values, vectors = ts.eigenpairs(g, k, norm)
+        owner = torch.zeros(t.n, dtype=torch.long) if t.listed.batch is None else t.listed.batch
+        gains = (-h * values).exp().view(-1, k)[owner] * vectors
+        return (gains @ vectors.T * (owner[:, None] == owner)) @ x
+
     call = lambda g, x, h: ts.spectral_filter(g, x, lambda v: (-h * v).exp(), norm, k=k)  # noqa: E731
-    t.agrees(call, filtered, 1 / t.bound if norm == "none" else 1.0, floor=1, slack=30)
+    t.agrees(call, filtered, time := 1 / t.bound if norm == "none" else 1.0, floor=1, slack=30)
+    t.agrees(by_hand, filtered, time, floor=1, slack=100 if t.dtype == torch.float64 else 30)
 
 
 def check_embeddings(t):

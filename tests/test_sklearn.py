@@ -3,6 +3,7 @@ import pytest
 from sklearn import cluster, datasets, manifold, metrics, neighbors
 from sklearn.utils.estimator_checks import check_estimator
 
+import torchspectral as ts
 from torchspectral.sklearn import SpectralClustering, SpectralEmbedding, TVClustering
 
 
@@ -50,3 +51,23 @@ def test_an_asymmetric_affinity_is_averaged_and_the_points_are_copied():
     fitted = SpectralEmbedding(affinity="rbf").fit(changed := x.copy())
     changed *= 3
     np.testing.assert_array_equal(fitted.transform(x), fitted.embedding_)
+
+
+@pytest.mark.parametrize(("seed", "least"), [(3, 0.975), (0, 0.9), (1, 0.99)])
+def test_the_default_kernel_on_wide_blobs(seed, least):
+    x, blobs = datasets.make_blobs(900, 10, centers=4, cluster_std=3, random_state=seed)
+    assert metrics.adjusted_rand_score(SpectralClustering(4).fit_predict(x), blobs) > least
+
+
+def test_new_points_far_from_the_origin():
+    x, blobs = datasets.make_blobs(300, 20, random_state=0)
+    model = SpectralClustering(3, gamma=0.05).fit(x[:200] + 1e10)
+    assert metrics.adjusted_rand_score(model.predict(x[200:] + 1e10), blobs[200:]) == 1
+
+
+def test_n_init_and_eigen_tol_are_honoured():
+    x = np.random.default_rng(0).random((2000, 8))
+    usual = SpectralClustering(9, affinity="self_tuned").fit_predict(x)
+    for settings, ours in ({"n_init": 1}, {"restarts": 1}), ({"eigen_tol": 0.5}, {"tol": 0.5, "restarts": 10}):
+        model = SpectralClustering(9, affinity="self_tuned", **settings).fit(x)
+        assert model.labels_.tolist() == ts.spectral_clustering(model.graph_, 9, **ours).tolist() != usual.tolist()

@@ -45,6 +45,10 @@ CASES = {
         lambda: oracle.union(large(), small()),
         lambda g, p: everything(ts.eigenpairs(g, 2, skip_null=True)),
     ),
+    "strays": (
+        lambda: oracle.union(ts.graphs.path(1), large(), ts.graphs.path(2)),
+        lambda g, p: ts.diffusion_map(g, 2)[::9],
+    ),
     "batch": (
         lambda: oracle.union(small(), oracle.zoo("path"), batch=True),
         lambda g, p: ts.spectral_embedding(g, 2),

@@ -13,11 +13,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._graph import Graph, as_graph, checks
 from ._kernels.waiting import torch_thread_count
 from ._ops.clustering import spectral_clustering
-from ._ops.eigen import eigenpairs
+from ._ops.eigen import decompose
 from ._ops.from_points import Cloud, gaussian_graph, knn_graph
+from ._ops.strays import isolate_strays
 from ._ops.tv.cluster import tv_cluster
 
 AFFINITIES = "nearest_neighbors", "self_tuned", "rbf", "precomputed"
+
+
+def _tolerance(eigen_tol: float | str) -> float | None:
+    """For scikit-learn, 0 means as tight as can be."""
+    if isinstance(eigen_tol, str):
+        checks.one_of("eigen_tol", eigen_tol, ["auto"])
+        return None
+    return checks.number("eigen_tol", eigen_tol, 0, 1) or 1e-10
 
 
 class _OnGraph(BaseEstimator):
@@ -61,7 +70,7 @@ class _OnGraph(BaseEstimator):
         else:  # As in scikit-learn, a point counts as its own first neighbour, and each end's choice weighs a half.
             arcs = Cloud(X, None).choices(self.n_neighbors_ - 1)[0].sort(0).values
             g = Graph(arcs, torch.full((arcs.shape[1],), 0.5), n)
-        self.graph_ = g if self.affinity in ("rbf", "precomputed") else g.to(torch.float32)
+        self.graph_ = g
         return self.graph_
 
     def _generator(self) -> torch.Generator:
@@ -116,9 +125,12 @@ class SpectralEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGr
         g, self._n_features_out = self._build(X), checks.integer("n_components", self.n_components)
         if self.n_components >= g.num_nodes:
             raise ValueError(f"n_components must be below n_samples = {g.num_nodes}, got {self.n_components}")
-        tol = 1e-3 if isinstance(self.eigen_tol, str) else self.eigen_tol or 1e-10
-        values, vectors = eigenpairs(g.to(torch.float64) if tol < 1e-3 else g, self.n_components + 1, "rw", tol=tol)
-        self.eigenvalues_, self.embedding_ = values[1:].double().numpy(), vectors[:, 1:].double().numpy()
+        tol, (core, strays) = _tolerance(self.eigen_tol), isolate_strays(g, self.n_components)
+        dtype = torch.float32 if tol is None or tol >= 1e-3 else torch.float64
+        matrix, vectors = decompose(
+            core, self.n_components, "rw", drop=1, skip_isolated=strays is not None, tol=tol, dtype=dtype
+        )
+        self.eigenvalues_, self.embedding_ = matrix[0].diagonal().numpy(), vectors.double().numpy()
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
@@ -142,7 +154,7 @@ class _Clustering(ClusterMixin, _OnGraph):
 class SpectralClustering(_Clustering):
     """`spectral_clustering` by `method`, on the graph that scikit-learn's estimator builds, with `predict`.
 
-    `eigen_solver`, `eigen_tol`, `n_init`, `n_jobs` and `verbose` have no effect. `assign_labels` must be `"kmeans"`.
+    `eigen_solver`, `n_jobs` and `verbose` have no effect. `assign_labels` must be `"kmeans"`.
 
     >>> SpectralClustering(2).fit_predict([[0.0], [0.1], [5.0], [5.1]])
     array([0, 0, 1, 1])
@@ -171,8 +183,9 @@ class SpectralClustering(_Clustering):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         checks.one_of("assign_labels", self.assign_labels, ["kmeans"])
+        restarts, tol = checks.integer("n_init", self.n_init), _tolerance(self.eigen_tol)
         self.labels_ = spectral_clustering(
-            self._build(X), self.n_clusters, self.method, generator=self._generator()
+            self._build(X), self.n_clusters, self.method, restarts=restarts, tol=tol, generator=self._generator()
         ).numpy()
         return self
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Members
-from .._solvers.eigen import EigenProblem, Spectrum
+from .._solvers.eigen import EigenProblem, LinkedSpectrum, Spectrum
 from .apply import apply_laplacian, edge_form
 from .primitive import Primitive, filled, has_overflowed, save
 
@@ -75,8 +75,8 @@ class _Laplacians(Family):
         super().__init__(problem.topology.members)
         self.problem = problem
 
-    def spectrum(self, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> Spectrum:
-        return Spectrum(self.problem, weight, shift, mass, init)
+    def spectrum(self, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> Any:
+        return (LinkedSpectrum if self.problem.skip_isolated else Spectrum)(self.problem, weight, shift, mass, init)
 
     def product(self, weight: Tensor, x: Tensor) -> Tensor:
         return apply_laplacian(self.problem.topology, weight, x)

@@ -77,6 +77,14 @@ class Topology:
         vars(other).update({name: vars(self)[name] for name in _OF_PAIRS if name in vars(self)})
         return other
 
+    @untracked()
+    def induced(self, kept: Tensor) -> tuple["Topology", Tensor]:
+        """The topology of the nodes of a mask, in their order, and which of these pairs it has."""
+        pairs, names = (kept[self.ends[0]] & kept[self.ends[1]]).nonzero()[:, 0], kept.cumsum(0, dtype=torch.int32) - 1
+        ones, batch = self.share.new_ones(len(pairs)), None if self.batch is None else self.batch[kept]
+        layout = Layout(names[self.ends[:, pairs]], torch.arange(len(pairs), device=kept.device), ones, ones)
+        return Topology(layout, int(kept.sum()), batch, self.directed), pairs
+
     def is_scattered(self, row_bytes: int) -> bool:
         """Whether neighbours lie so far apart, in a block with rows of that size, that `ordering` may pay."""
         is_large = self.kernels is cpu and self.num_nodes * row_bytes > _CACHED_BYTES

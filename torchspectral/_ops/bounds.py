@@ -7,10 +7,11 @@ from torch import Tensor
 
 from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager
-from .eigen import decompose, default_tolerance, eigenpairs
+from .eigen import decompose, default_tolerance
 from .guarded import power
 from .normalize import Norm, degree_of, require_undirected
 from .parts import detached
+from .strays import isolate_strays
 
 
 @eager
@@ -64,7 +65,15 @@ def mixing_time(g: GraphLike, eps: checks.Scalar = 0.25) -> Tensor:
 def suggest_k(g: GraphLike, max_k: int = 20) -> Tensor:
     """The number of clusters, from 2 to `max_k`, after which the eigenvalues of `L_sym` make their largest step.
 
-    Steps are taken between square roots, as Cheeger's inequality suggests. More components than `max_k` give `max_k`.
+    Steps are taken between square roots, as Cheeger's inequality suggests. Stray components do not count, and more
+    other components than `max_k` give `max_k`.
+
+    Args:
+        g: an undirected graph of at least 3 nodes, in any form that `as_graph` takes.
+        max_k: at least 2.
+
+    Returns:
+        An integer scalar, or `(B,)` for a batch. It has no gradient.
 
     >>> ts.suggest_k(ts.graphs.block_model([30, 30, 30], 0.5, 0.02)[0])
     tensor(3)
@@ -72,5 +81,7 @@ def suggest_k(g: GraphLike, max_k: int = 20) -> Tensor:
     g, max_k = as_graph(g), checks.integer("max_k", max_k, 2)
     if g.num_nodes < 3:
         raise ValueError(f"suggest_k needs at least 3 nodes, got {g.num_nodes}")
-    steps = eigenpairs(detached(g).to(torch.float32), min(max_k + 1, g.num_nodes))[0].sqrt().diff()[..., 1:]
+    (core, strays), count = isolate_strays(detached(require_undirected(g)), max_k), min(max_k + 1, g.num_nodes)
+    matrix = decompose(core, count, "sym", skip_isolated=strays is not None, tol=1e-3, dtype=torch.float32)[0]
+    steps = g._per_graph(matrix.diagonal(0, 1, 2)).sqrt().diff()[..., 1:]
     return (steps.argmax(-1) + 2).where(steps.amax(-1) > 0, steps.shape[-1] + 1)

@@ -1,6 +1,7 @@
 """k-means on eigenvectors."""
 
 import warnings
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import torch
@@ -11,21 +12,24 @@ from .._graph.tracing import eager
 from .._kernels.waiting import torch_thread_count
 from .cuts import normalized_cut_loss
 from .diffusion import lazy_walk
-from .eigen import adjacency_vectors, eigenpairs, within_size
-from .normalize import degree_of, require_undirected
+from .eigen import adjacency_vectors, decompose, within_size
+from .normalize import Norm, degree_of, require_undirected
 from .parts import detached, induced, member_by_member
 from .randomness import draw_seed, seeded
+from .strays import stray_nodes
 from .structure import components
 
 Method = Literal["auto", "ratio", "shi-malik", "njw", "regularized", "mcsherry"]
 METHODS = get_args(Method)
 _FRAGMENT = 0.1
-"""A component, or a cluster that is no component, is a fragment below this share of an equal split."""
+"""A cluster is a fragment below this share of an equal split."""
 _FITTED_ROWS = 1500
 _TOL = 1e-2
+_LOOSE = 1e-4
+"""A fragment whose normalized cut is below this hangs on light edges, and not just on few."""
 
 
-def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int = 6) -> Tensor:
+def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int) -> Tensor:
     """Classes in order of their first node. Many rows are fitted on a sample, and then refined."""
     from sklearn.cluster import KMeans
 
@@ -44,62 +48,84 @@ def in_order_of_appearance(classes: Tensor, k: int) -> Tensor:
     return classes.new_full((k,), len(classes)).scatter_reduce(0, classes, nodes, "amin").argsort().argsort()[classes]
 
 
-def cluster_rows(g: Graph, k: int, method: Method, tau: float | None = None) -> Tensor:
+def cluster_rows(g: Graph, k: int, method: Method, tau: float | None = None, tol: float | None = None) -> Tensor:
     """The points that a method gives to k-means."""
     if tau is None:
         tau = float(degree_of(g).mean()) if method == "regularized" else 0.0
-    g = g.to(torch.float32)
     if method == "mcsherry":
         return adjacency_vectors(g, k)
-    if method in ("ratio", "shi-malik"):
-        return eigenpairs(g, k, "none" if method == "ratio" else "rw", tol=_TOL)[1]
-    return torch.nn.functional.normalize(eigenpairs(g, k, tau=tau, tol=_TOL if tau == 0 else None)[1], dim=1, eps=1e-30)
+    norm: Norm = "none" if method == "ratio" else "rw" if method == "shi-malik" else "sym"
+    rows = decompose(g, k, norm, tau=tau, tol=tol or (_TOL if tau == 0 else 1e-3), dtype=torch.float32)[1]
+    return unit_rows(rows) if norm == "sym" else rows / rows.abs().max()
 
 
-def without_fragments(g: Graph, k: int) -> Tensor:
-    """The mask of the components worth clustering. Exactly k components are all worth it."""
-    labels = components(g)
-    sizes = labels.bincount()
-    is_main = sizes >= min(_FRAGMENT * g.num_nodes / k, _FRAGMENT * float(sizes.max()))
-    return torch.ones_like(is_main)[labels] if len(sizes) == k or sizes[is_main].sum() < k else is_main[labels]
+def unit_rows(rows: Tensor) -> Tensor:
+    """In float32, whatever the scale of each."""
+    return torch.nn.functional.normalize(
+        (rows / rows.abs().amax(1, keepdim=True).clamp_min(torch.finfo(rows.dtype).tiny)).float()
+    )
 
 
-def with_fragments(main: Tensor, classes: Tensor, k: int) -> Tensor:
-    """The nodes outside `main` join the largest class, since nothing ties them to any."""
-    return in_order_of_appearance(classes.bincount().argmax().expand(len(main)).masked_scatter(main, classes), k)
+def without_strays(g: Graph, k: int, find: Callable[[Graph], Tensor]) -> Tensor:
+    """The classes that `find` gives the rest of a lone graph. Nothing ties strays to any; they join the largest."""
+    strays = stray_nodes(g, k)
+    if strays is None or g.num_nodes - strays.sum() < k:
+        return in_order_of_appearance(find(g), k)
+    classes = find(induced(g, ~strays))
+    return in_order_of_appearance(classes.bincount().argmax().expand(g.num_nodes).masked_scatter(~strays, classes), k)
 
 
-def _automatic(g: Graph, k: int, generator: torch.Generator) -> Tensor:
-    main = without_fragments(g, k)
-    core = induced(g, main)
+def _automatic(core: Graph, k: int, generator: torch.Generator, restarts: int, tol: float | None) -> Tensor:
     labels = components(core)
     if labels.max() >= k - 1:  # Each of the largest is a class, and the others join them in turn.
-        return with_fragments(main, (labels.bincount().argsort(descending=True, stable=True).argsort() % k)[labels], k)
-    rows = cluster_rows(core, k, "shi-malik")
-    candidates = [k_means(points, k, generator, 3) for points in (torch.nn.functional.normalize(rows, eps=1e-30), rows)]
+        return (labels.bincount().argsort(descending=True, stable=True).argsort() % k)[labels]
+    rows = cluster_rows(core, k, "shi-malik", tol=tol)
+    candidates = [k_means(points, k, generator, -(-restarts // 2)) for points in (unit_rows(rows), rows)]
+    fragment, weight = _FRAGMENT * core.num_nodes / k, core.weight
+
+    def cut(classes: Tensor) -> float:
+        return float(normalized_cut_loss(core, torch.nn.functional.one_hot(classes, k)))
+
+    # Under a narrow kernel, any two outliers make a better cluster than the true ones. A root widens the kernel.
+    is_loose = any(c.bincount(minlength=k).min() < fragment and cut(c) < _LOOSE for c in candidates)
+    if is_loose and weight[weight > 0].min() < _LOOSE * weight.max():
+        return _automatic(core.with_weight(weight.sqrt()), k, generator, restarts, tol)
     # Dangling trees have the least cuts of a sparse network, and say nothing about the rest of it.
-    sound = [c for c in candidates if c.bincount(minlength=k).median() >= _FRAGMENT * core.num_nodes / k]
-    if sound:
-        # k-means leaves ragged borders, which a short walk straightens.
-        walked = (lazy_walk(core, torch.nn.functional.one_hot(c, k).float(), 6, "rw").argmax(1) for c in sound)
-        sound += [c for c in walked if c.bincount(minlength=k).all()]
-        classes = min(sound, key=lambda c: float(normalized_cut_loss(core, torch.nn.functional.one_hot(c, k))))
-    else:
-        classes = k_means(cluster_rows(core, k, "regularized"), k, generator)
-    return with_fragments(main, classes, k)
+    sound = [c for c in candidates if c.bincount(minlength=k).median() >= fragment]
+    if not sound:
+        return k_means(cluster_rows(core, k, "regularized", tol=tol), k, generator, restarts)
+    # k-means leaves ragged borders, which a short walk straightens.
+    walked = (lazy_walk(core, torch.nn.functional.one_hot(c, k).float(), 6, "rw").argmax(1) for c in sound)
+    return min(sound + [c for c in walked if c.bincount(minlength=k).all()], key=cut)
 
 
 @eager
 def spectral_clustering(
-    g: GraphLike, k: int, method: Method = "auto", *, tau: float | None = None, generator: torch.Generator | None = None
+    g: GraphLike,
+    k: int,
+    method: Method = "auto",
+    *,
+    tau: float | None = None,
+    restarts: int = 6,
+    tol: float | None = None,
+    generator: torch.Generator | None = None,
 ) -> Tensor:
-    """`(n,)` classes from k-means on k eigenvectors, numbered in order of their first node.
+    """Classes from k-means on the rows of k eigenvectors. Stray components are set aside, and join the largest class.
 
     Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        k: the number of classes, at most the number of nodes.
         method: the vectors of `L` for `"ratio"`, of `L_rw` for `"shi-malik"`, and of `A` for `"mcsherry"`.
-            `"njw"` takes those of `L_sym` with rows normalized, and `"regularized"` the same with `tau`, by default
-            the mean degree. `"auto"` sets tiny components aside and takes the lesser normalized cut of `"shi-malik"`
-            and `"njw"`, or `"regularized"` if those mostly cut off fragments.
+            `"njw"` takes those of `L_sym` with rows normalized, and `"regularized"` the same with `tau`. `"auto"`
+            takes the lesser normalized cut of `"shi-malik"` and `"njw"`, or `"regularized"` if those mostly cut off
+            fragments.
+        tau: at least 0, for `"regularized"`; by default the mean degree.
+        restarts: how often k-means runs.
+        tol: as for `eigenpairs`; by default 1e-2, or 1e-3 with `tau`.
+        generator: for the starts of k-means. Without one, results repeat.
+
+    Returns:
+        `(n,)` classes, numbered in order of their first node. They have no gradient.
 
     >>> ts.spectral_clustering(ts.graphs.dumbbell(3), 2)
     tensor([0, 0, 0, 1, 1, 1])
@@ -113,12 +139,16 @@ def spectral_clustering(
             raise ValueError(f'tau belongs to method="regularized", not to {method!r}')
         method, tau = "regularized", checks.number("tau", tau, 0)
 
+    restarts, tol = checks.integer("restarts", restarts), checks.tolerance(tol, 0) or None
+
     def find(member: Graph, _: object) -> Tensor:
         count, own = min(k, member.num_nodes), torch.Generator().manual_seed(seed)
-        return (
-            _automatic(member, count, own)
-            if method == "auto"
-            else k_means(cluster_rows(member, count, method, tau), count, own)
-        )
+
+        def of_core(core: Graph) -> Tensor:
+            if method == "auto":
+                return _automatic(core, count, own, restarts, tol)
+            return k_means(cluster_rows(core, count, method, tau, tol), count, own, restarts)
+
+        return without_strays(member, count, of_core)
 
     return g._per_node(member_by_member(detached(g), find, torch.int64))

@@ -96,6 +96,7 @@ def decompose(
     *,
     drop: int = 0,
     skip_null: bool = False,
+    skip_isolated: bool = False,
     separate: bool = False,
     init: Any = None,
     tol: float | None = None,
@@ -132,7 +133,7 @@ def decompose(
             parts = normalize(g, norm, tau, mass)
 
     weight, shift, mass = parts.pencil()
-    settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power
+    settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power, skip_isolated
     matrix, vectors, tied = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
     if separate and is_tracked(matrix) and value_range(tied.triu(1))[1]:
         scales = _spread_scales(parts, matrix.diagonal(0, 1, 2))

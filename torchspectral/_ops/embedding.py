@@ -11,6 +11,7 @@ from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked
 from .eigen import apply_function, decompose
 from .normalize import Norm, degree_of, require_undirected
+from .strays import isolate_strays
 from .structure import density_normalize
 
 
@@ -26,10 +27,24 @@ def spectral_embedding(
     tau: checks.Scalar = 0,
     mass: Any = None,
 ) -> Tensor:
-    """Laplacian eigenmaps: the k eigenvectors after the first, `(n, k)`, zero-padded where there are fewer.
+    """Laplacian eigenmaps: the k eigenvectors after the first, by default those of `L v = λ D v`.
 
-    The keywords are those of `eigenpairs`. On a disconnected graph the leading columns tell components
-    apart; `skip_null=True` starts after all of those.
+    Stray components, such as isolated nodes and padding, are left out and get zeros. If several components remain,
+    the leading columns tell them apart.
+
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        k: the number of columns.
+        norm: `"none"`, `"sym"`, `"rw"` or `"col"`, as for `laplacian`.
+        skip_null: keep every component, and start after all of their null vectors.
+        init: `(n, k)`, the embedding of a similar graph, as a warm start whose signs are followed.
+        tol: as for `eigenpairs`.
+        tau: at least 0; `τI` is added to both L and D.
+        mass: `(n,)` positive numbers M, which take the place of `norm`: `L v = λ M v`.
+
+    Returns:
+        `(n, k)`, padded with zeros where there are fewer vectors. It is differentiable in the weights, `tau` and
+        `mass`; losses of distances are exact at repeated eigenvalues too, unless k cuts an eigenspace.
 
     >>> ts.spectral_embedding(ts.graphs.path(2), 2)
     tensor([[ 0.7071,  0.0000],
@@ -38,7 +53,9 @@ def spectral_embedding(
     g, k = require_undirected(as_graph(g)), checks.integer("k", k)
     # With a shift nothing is null, and the first vector is still the trivial one.
     drop = int(not skip_null or bool(checks.scalar("tau", tau, g.device, 0) > 0))
-    vectors = decompose(g, k, norm, drop=drop, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)[1]
+    core, strays = (g, None) if skip_null else isolate_strays(g, k)
+    settings = {"init": init, "tol": tol, "tau": tau, "mass": mass, "dtype": g.dtype}
+    vectors = decompose(core, k, norm, drop=drop, skip_null=skip_null, skip_isolated=strays is not None, **settings)[1]
     return g._per_node(vectors.to(g.dtype, copy=True))
 
 
@@ -48,9 +65,19 @@ def diffusion_map(
 ) -> Tensor:
     """Coifman and Lafon's diffusion map: `spectral_embedding(g, k)` times `√vol |1 − λ|^t`.
 
-    With all `n − 1` columns, distances are diffusion distances after t steps. `alpha` first applies
-    `density_normalize`. Differentiable in the weights, `t` and `alpha`; losses of distances are exact at
-    repeated eigenvalues too, unless k cuts an eigenspace.
+    With all `n − 1` columns, distances are diffusion distances after t steps. Stray components are left out, of the
+    volume too, and get zeros.
+
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        k: the number of columns.
+        t: the time, any number from 0 up.
+        alpha: at least 0; first apply `density_normalize(g, alpha)`.
+        tol: as for `eigenpairs`.
+
+    Returns:
+        `(n, k)`, padded with zeros where there are fewer vectors. It is differentiable in the weights, `t` and
+        `alpha`; losses of distances are exact at repeated eigenvalues too, unless k cuts an eigenspace.
 
     >>> ts.diffusion_map(ts.graphs.path(2), 1)
     tensor([[ 1.0000],
@@ -58,11 +85,12 @@ def diffusion_map(
     """
     g, k = require_undirected(as_graph(g)), checks.integer("k", k)
     t, dtype = checks.scalar("t", t, g.device, 0), g.dtype
+    g, strays = isolate_strays(g, k)
     if isinstance(alpha, Tensor) or alpha != 0:
         g = density_normalize(g.to(torch.float64), alpha)
-    matrix, vectors = decompose(g, k, "rw", drop=1, tol=tol, dtype=dtype)
-    degree, members = degree_of(g), g._topology.members
-    volume = members.spread(members.sum(degree.where(degree > 0, 1.0)))
+    matrix, vectors = decompose(g, k, "rw", drop=1, skip_isolated=strays is not None, tol=tol, dtype=dtype)
+    volume = g._topology.members.spread(g._topology.members.sum(degree_of(g)))
+    volume = volume.where(volume > 0, 1.0)
     steps = _absolute_power(torch.eye(k, dtype=matrix.dtype, device=g.device) - matrix, t, 1e-14)
     return _scaled_embedding(g, vectors, steps, volume).to(dtype)
 

@@ -66,8 +66,7 @@ def _returns(
     with untracked():
         kept = members.spread(members.max(column[:, None])[:, 0] >= first)
         if is_part := not kept.all():  # Most graphs of a batch are too small to have any such node.
-            pairs, nodes = kept[topology.ends[0]].nonzero()[:, 0], kept.nonzero()[:, 0]
-            topology = Topology((kept.cumsum(0) - 1)[topology.ends[:, pairs]], len(nodes), None, topology.directed)
+            (topology, pairs), nodes = topology.induced(kept), kept.nonzero()[:, 0]
     if is_part:
         part = _walk(topology, pace[nodes], steps, column[nodes, None] - first, count, weight[pairs])
         return part.new_zeros(len(pace), steps).index_add(0, nodes, part)

@@ -1,7 +1,7 @@
 """The smallest pairs of `(L + diag(shift)) v = λ M v` for each member of a batch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -33,6 +33,8 @@ class EigenProblem:
     """Whether derivatives in the shift may be asked for."""
     readout: float
     """The caller sees `M^readout v`, so the rule for signs applies to that."""
+    skip_isolated: bool = False
+    """Leave out the nodes without edges, whose entries are then 0."""
 
 
 class Spectrum:
@@ -167,4 +169,31 @@ class Spectrum:
             result[nodes, own] += solver.resolve(load[nodes, own], lead - first)
         if self.dense is not None:
             result[self.dense.nodes] = self.dense.resolve(load[self.dense.nodes]).to(load.dtype)
+        return result
+
+
+class LinkedSpectrum:
+    """The `Spectrum` of the nodes that have edges, with zeros at the others."""
+
+    def __init__(self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> None:
+        topology, count = problem.topology, problem.topology.members.count
+        is_linked = topology.degrees(weight) > 0
+        self._nodes = nodes = is_linked.nonzero()[:, 0]
+        self._inner: Spectrum | None = None
+        self.values = weight.new_zeros(count, problem.k)
+        self.labels = torch.arange(problem.k, device=weight.device).repeat(count, 1)
+        self.vectors = weight.new_zeros(topology.num_nodes, problem.k, dtype=problem.dtype)
+        if len(nodes):
+            own, pairs = topology.induced(is_linked)
+            start = None if init is None else init[nodes]
+            self._inner = inner = Spectrum(
+                replace(problem, topology=own), weight[pairs], shift[nodes], mass[nodes], start
+            )
+            self.values[: own.members.count], self.labels[: own.members.count] = inner.values, inner.labels
+            self.vectors[nodes] = vars(inner).pop("vectors")
+
+    def resolve(self, load: Tensor) -> Tensor:
+        result = torch.zeros_like(load)
+        if self._inner is not None:
+            result[self._nodes] = self._inner.resolve(load[self._nodes])
         return result

@@ -7,7 +7,7 @@ from ..._autograd.weights import merged_weight
 from ..._graph import GraphLike, as_graph, checks
 from ..._graph.tracing import eager
 from ..cuts import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
-from ..eigen import eigenpairs
+from ..eigen import decompose
 from ..normalize import require_undirected
 from ..parts import detached
 from ..randomness import seeded, uniform
@@ -43,7 +43,7 @@ def cheeger_cut(
     )
     mixes[:, 0] = torch.arange(_MIXED_VECTORS) == 0
     count = min(_MIXED_VECTORS + 1, max(members.largest, 2))
-    vectors = eigenpairs(fixed.to(torch.float32), count, mass=mass, tol=1e-2)[1][:, 1:].double()
+    vectors = decompose(fixed, count - 1, "none", drop=1, mass=mass, tol=1e-2, dtype=torch.float32)[1].double()
     best = torch.zeros(g.num_nodes, 1, dtype=torch.bool, device=g.device)
 
     def level_sets(scores: Tensor) -> Tensor:

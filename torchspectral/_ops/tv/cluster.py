@@ -9,13 +9,13 @@ from ..._autograd.weights import merged_weight
 from ..._graph import Graph, GraphLike, as_graph, checks
 from ..._graph.convert import graph_for_signal
 from ..._graph.tracing import eager
-from ..clustering import cluster_rows, k_means, spectral_clustering, with_fragments, without_fragments
+from ..clustering import cluster_rows, k_means, spectral_clustering, without_strays
 from ..diffusion import lazy_walk
 from ..eigen import within_size
 from ..guarded import share
 from ..labels import label_values, propagate_labels
 from ..normalize import require_undirected
-from ..parts import detached, induced, member_by_member
+from ..parts import detached, member_by_member
 from ..randomness import draw_seed, seeded
 from .multiclass import Competition
 from .on_graph import RoughDomain
@@ -84,22 +84,28 @@ def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generato
     return _decided(g, _least(g, candidates, fixed, _CLUSTER_STEPS))
 
 
-def _from_spectrum(g: Graph, k: int, starts: int, generator: torch.Generator) -> Tensor:
-    main = without_fragments(g, k)
-    core = induced(g, main)
+def _from_spectrum(core: Graph, k: int, starts: int, generator: torch.Generator) -> Tensor:
     guesses = [spectral_clustering(core, k, generator=generator), *_guesses(core, k, starts - 1, generator)]
     classes = _least(core, [_one_hot(guess, k) for guess in guesses], None, 2 * _CLUSTER_STEPS).argmax(1)
-    return with_fragments(main, classes if len(classes.unique()) == k else guesses[0], k)
+    return classes if len(classes.unique()) == k else guesses[0]
 
 
 @eager
 def tv_cluster(
     g: GraphLike, k: int, *, labels: Any = None, starts: int = 9, generator: torch.Generator | None = None
 ) -> Tensor:
-    """`(n,)`: k classes of comparable size with a small cut, by `multiclass_flow`.
+    """k classes of comparable size with a small cut: `multiclass_flow` lowers `Σ cut(S) / min((k − 1) |S|, |S̄|)`.
 
-    With `labels` (−1 meaning unknown) the flow starts from Poisson learning, labelled nodes keep their class, and only
-    labelled classes occur. Without, it starts from `starts` spectral clusterings, and the least sum of ratios wins.
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        k: the number of classes, at most the number of nodes.
+        labels: `(n,)` classes, −1 meaning unknown. The flow then starts from Poisson learning, labelled nodes keep
+            their class, and only labelled classes occur. Without labels, stray components join the largest class.
+        starts: how many spectral clusterings to start from. The least sum of ratios wins.
+        generator: for the starts. Without one, results repeat.
+
+    Returns:
+        `(n,)` classes. They have no gradient.
 
     >>> ts.tv_cluster(ts.graphs.dumbbell(3), 2, labels=torch.tensor([1, -1, -1, -1, -1, 0]))
     tensor([1, 1, 1, 0, 0, 0])
@@ -117,7 +123,7 @@ def tv_cluster(
             return (
                 spectral_clustering(member, count, generator=own)
                 if is_plain
-                else _from_spectrum(member, count, starts, own)
+                else without_strays(member, count, lambda core: _from_spectrum(core, count, starts, own))
             )
         fixed = known[nodes]
         present = fixed.any(0).nonzero()[:, 0]

@@ -1,0 +1,52 @@
+"""Stray components: padding, unused node numbers and the dust of real networks, which say nothing about the rest."""
+
+from functools import partial
+
+from torch import Tensor
+
+from .._autograd.constant import constant
+from .._autograd.weights import merged_weight
+from .._graph import Graph, Members, Topology
+from .._graph.tracing import value_range
+
+
+def stray_nodes(g: Graph, k: int) -> Tensor | None:
+    """The mask of the strays, for k classes or columns; None if there are none.
+
+    Going up from a graph's smallest component, and with N nodes in its largest, a component is stray while it is
+
+    - a single node, or has at most ∛N nodes; or
+    - under √N nodes, and no more than the smaller strays with edges have together; or
+    - under N / 10 nodes, and more than k components are left.
+    """
+    topology, weight = g._topology, merged_weight(g)[0]
+    if not g.num_nodes:
+        return None
+    is_whole = topology.pieces.count == topology.members.count == 1 and len(weight) and value_range(weight)[0] > 0
+    strays = None if is_whole else constant(partial(_strays, topology, k), weight)
+    return strays if strays is not None and value_range(strays)[1] else None
+
+
+def _strays(topology: Topology, k: int, weight: Tensor) -> Tensor:
+    members, (labels, count) = (
+        topology.members,
+        topology.kernels.label_components(topology.ends, weight, topology.num_nodes),
+    )
+    sizes, owners = labels.bincount(), labels.new_zeros(count).scatter_(0, labels, members.of_node)
+    order = (owners * (topology.num_nodes + 1) + sizes).argsort()
+    size, within = sizes[order].double(), Members(owners[order], members.count)
+    largest, linked = within.spread(within.max(size[:, None]))[:, 0], size * (size > 1)
+    left = within.spread(within.sizes) - within.rank
+    is_stray = (size**3 <= largest) | (size**2 < largest) & (size <= within.running_sum(linked) - linked)
+    is_stray |= (10 * size < largest) & (left > k)
+    # Components of one size are treated alike.
+    limit = within.max((size * (within.running_sum(~is_stray * 1.0) == 0))[:, None])[:, 0]
+    return sizes[labels] <= limit[members.of_node]
+
+
+def isolate_strays(g: Graph, k: int) -> tuple[Graph, Tensor | None]:
+    """The graph without the edges of its strays, and `stray_nodes`. Joining a stray is a jump: it has no derivative."""
+    if (strays := stray_nodes(g, k)) is None:
+        return g, None
+    tails, heads = g.edge_index.long()
+    return g.with_weight(g._listed_weight() * ~(strays[tails] | strays[heads])), strays
