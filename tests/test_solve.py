@@ -215,3 +215,26 @@ def test_one_known_node_spreads_its_value(backend, solver, seed):
     g = oracle.weighted(oracle.union(ts.graphs.heavy_tailed(20, 2), ts.graphs.star(9), ts.graphs.cycle(12)), seed)
     values, known = torch.randn(41, 2, dtype=torch.float64), torch.isin(torch.arange(41), torch.tensor([0, 21, 29]))
     assert_close(ts.harmonic(g, values, known), values[known][ts.components(g)])
+
+
+@pytest.mark.parametrize("teleport", [0.15, 0.9])
+def test_consistency_reaches_far_nodes(backend, teleport):
+    g, _, moons = ts.graphs.two_moons(1000, noise=0.08)
+    g, labels = oracle.learnable(g), torch.full((1000,), -1)
+    labels[(moons == 0).nonzero()[0]], labels[(moons == 1).nonzero()[0]] = 0, 1
+    matrix = teleport * torch.eye(1000) + (1 - teleport) * oracle.laplacian(oracle.adjacency(g), "sym")
+    expected = torch.linalg.solve(matrix, (labels[:, None] == torch.arange(2)).double())
+    actual = ts.propagate_labels(g, labels, "consistency", teleport=teleport)
+    shares, probe = [scores / scores.sum(1, keepdim=True) for scores in (actual, expected)], torch.randn(1000, 2)
+    assert expected.amax(1).min() < 1e-15
+    assert_close(*shares, 1e-4)
+    assert_close(*(oracle.gradient((share * probe).sum(), g.weight)[0] for share in shares), 1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("n", [600, 6000])
+def test_consistency_beyond_the_range_of_floats(n, dtype):
+    g, labels = oracle.learnable(ts.graphs.path(n).to(dtype)), torch.tensor([1, *[-1] * (n - 2), 0])
+    scores = ts.propagate_labels(g, labels, "consistency")
+    assert scores.argmax(1).tolist() == [1] * (n // 2) + [0] * (n // 2)
+    assert oracle.gradient((scores[:, 0] / scores.sum(1)).sum(), g.weight)[0].isfinite().all()

@@ -78,6 +78,10 @@ CASES = {
     ),
     "harmonic": (small, lambda g, p: ts.harmonic(g, signal(g) * p[1:], torch.arange(7) % 3 == 0)),
     "poisson": (small, lambda g, p: ts.propagate_labels(g, torch.eye(7, 2).double() * p[1:])),
+    "consistency": (
+        small,
+        lambda g, p: ts.propagate_labels(g, torch.eye(7, 2).double() * p[1:], "consistency", teleport=p[0]),
+    ),
     "soft labels": (small, lambda g, p: ts.propagate_labels(g, [0, -1, -1, 1, -1, -1, 0], "soft", fidelity=p[0])),
     "commute time": (lambda: oracle.zoo("disconnected"), lambda g, p: ts.commute_time(g)),
     "solved resistance": (

@@ -97,10 +97,20 @@ class _OnGraph(BaseEstimator):
 
 
 class SpectralEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGraph):
-    """Laplacian eigenmaps, with the arguments of scikit-learn's estimator, and `transform` by Nyström's extension.
+    """`spectral_embedding`, with the arguments of scikit-learn's estimator, and `transform` by Nyström's extension.
 
-    `affinity` may also be `"self_tuned"`, for the weights of `knn_graph`. `eigen_solver`, `n_jobs` and `random_state`
-    are accepted and have no effect.
+    Args:
+        n_components: the number of columns.
+        affinity: `"nearest_neighbors"`, `"rbf"`, `"precomputed"`, or `"self_tuned"` for the weights of `knn_graph`.
+        gamma: of the kernel `exp(−gamma d²)`; by default 1 over the number of features.
+        n_neighbors: by default a tenth of the points.
+        eigen_tol: the `tol` of `eigenpairs`.
+        random_state, eigen_solver, n_jobs: accepted; the result does not depend on them.
+
+    Attributes:
+        embedding_: `(n, n_components)`, with zeros on stray components.
+        eigenvalues_: `(n_components,)`.
+        graph_: the `Graph` of the training points.
 
     >>> SpectralEmbedding(n_neighbors=10).fit_transform(torch.rand(100, 3).numpy()).shape
     (100, 2)
@@ -154,7 +164,21 @@ class _Clustering(ClusterMixin, _OnGraph):
 class SpectralClustering(_Clustering):
     """`spectral_clustering` by `method`, on the graph that scikit-learn's estimator builds, with `predict`.
 
-    `eigen_solver`, `n_jobs` and `verbose` have no effect. `assign_labels` must be `"kmeans"`.
+    Args:
+        n_clusters: the number of classes.
+        method: as for `spectral_clustering`.
+        affinity: `"rbf"`, `"nearest_neighbors"`, `"precomputed"`, or `"self_tuned"` for the weights of `knn_graph`.
+        gamma: of the kernel `exp(−gamma d²)`.
+        n_neighbors: for the two neighbour graphs.
+        random_state: for k-means. None repeats its results too.
+        assign_labels: must be `"kmeans"`.
+        eigen_tol: the `tol` of `spectral_clustering`.
+        n_init: how often k-means runs.
+        eigen_solver, n_jobs, verbose: accepted; the result does not depend on them.
+
+    Attributes:
+        labels_: `(n,)` classes.
+        graph_: the `Graph` of the training points.
 
     >>> SpectralClustering(2).fit_predict([[0.0], [0.1], [5.0], [5.1]])
     array([0, 0, 1, 1])

@@ -16,7 +16,14 @@ from .strays import isolate_strays
 
 @eager
 def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
-    """λ₂, the second smallest eigenvalue of the Laplacian, 0 on a disconnected graph. Differentiable in the weights.
+    """λ₂, the second smallest eigenvalue of the Laplacian, which is 0 on a disconnected graph.
+
+    Args:
+        g: an undirected graph of at least 2 nodes, in any form that `as_graph` takes.
+        norm: `"none"`, `"sym"`, `"rw"` or `"col"`, as for `laplacian`.
+
+    Returns:
+        A scalar, or `(B,)` for a batch. It is differentiable in the weights.
 
     >>> ts.spectral_gap(ts.graphs.clique(5))
     tensor(1.2500)

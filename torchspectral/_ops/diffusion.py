@@ -93,12 +93,24 @@ def ppr(
     tau: checks.Scalar = 0,
     mass: Any = None,
 ) -> Tensor:
-    """Personalized PageRank, `teleport (I − (1 − teleport) P)⁻¹ x`, within `tol` as for `heat`.
+    """Personalized PageRank, `teleport (I − (1 − teleport) P)⁻¹ x`, for the walk `P = I − laplacian(g, norm)`.
 
-    With `steps`, APPNP's truncation: `z ← (1 − teleport) P z + teleport x` from `z = x`. PyG's layer is this on
-    `add_self_loops(g)`. `teleport` lies in `(0, 1]`, as a scalar or one per channel, and without `steps` is at
-    least 1e-10. Takes directed graphs.
-    Differentiable in x, `teleport`, the weights, `tau` and `mass`.
+    PyG's `APPNP` is this with `steps` on `add_self_loops(g)`, if every edge is listed once in each direction. On any
+    other list it reads arcs, and sends values along them; for that take
+    `g = Graph(edge_index.flip(0), weight, directed=True)`, with weights of 1 if there are none.
+
+    Args:
+        g: a graph, which may be directed, in any form that `as_graph` takes.
+        x: a signal of shape `(n, ...)`.
+        teleport: in `(0, 1]`, as a scalar or one per channel. Without `steps` it is at least 1e-10.
+        norm: `"none"`, `"sym"`, `"rw"` or `"col"`. Only `"col"` moves values along the arcs.
+        steps: stop after that many steps of `z ← (1 − teleport) P z + teleport x`, from `z = x`.
+        tol: bounds the error relative to x; by default 1e-5, or 1e-12 in float64.
+        tau: at least 0; `τI` is added to both L and D.
+        mass: `(n,)` positive numbers M, which take the place of `norm` and give `M⁻¹ L`.
+
+    Returns:
+        A signal like x. It is differentiable in x, `teleport`, the weights, `tau` and `mass`.
 
     >>> ts.ppr(ts.graphs.path(2), torch.tensor([1.0, 0.0]), 0.5)
     tensor([0.6667, 0.3333])

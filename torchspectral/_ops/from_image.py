@@ -18,11 +18,16 @@ def _patch_means(squares: Tensor, patch: int) -> Tensor:
 
 @eager
 def image_graph(image: Any, radius: float = 1.5, *, bandwidth: checks.Scalar | None = None, patch: int = 1) -> Graph:
-    """Join the pixels of an `(H, W)` or `(H, W, channels)` image that are at most `radius` apart.
+    """Join nearby pixels of an image f, with the weight `exp(−‖f_i − f_j‖² / 2σ²)`. Pixel `(y, x)` is node `y W + x`.
 
-    Pixel `(y, x)` is node `y W + x`. The weight is `exp(−‖f_i − f_j‖² / 2σ²)`, differentiable in the image and the
-    bandwidth σ. By default σ² is the mean of those squared differences. With an odd `patch` above 1, they are
-    averaged over squares of that side, for non-local TV.
+    Args:
+        image: of shape `(H, W)` or `(H, W, channels)`.
+        radius: at least 1; how many pixels apart the ends of an edge may be.
+        bandwidth: σ, above 0. By default σ² is the mean of the squared differences.
+        patch: an odd side of squares over which those are averaged, for non-local TV.
+
+    Returns:
+        The graph. Its weights are differentiable in the image and `bandwidth`.
 
     >>> ts.image_graph(torch.tensor([[0.0, 1.0], [0.0, 1.0]]), 1, bandwidth=1.0).weight
     tensor([0.6065, 0.6065, 1.0000, 1.0000])

@@ -1,16 +1,21 @@
 """Semi-supervised classification from a few labelled nodes."""
 
+from functools import partial
 from typing import Any, Literal, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .._graph import Graph, GraphLike, checks
+from .._autograd.constant import constant
+from .._autograd.solve import linear_solve
+from .._graph import Graph, GraphLike, Topology, checks
 from .._graph.convert import graph_for_signal
 from .._graph.tracing import eager, value_range
+from .._solvers.linear import FAINTEST, RowwiseSystem
 from .circuit import Circuit, solve_tolerance
-from .diffusion import ppr
-from .normalize import require_undirected, signal_dtype
+from .diffusion import MIN_TELEPORT
+from .normalize import normalize, require_undirected, signal_dtype
 from .solve import extend
 
 Method = Literal["poisson", "harmonic", "consistency", "soft"]
@@ -50,17 +55,24 @@ def propagate_labels(
     fidelity: checks.Scalar = 1,
     tol: float | None = None,
 ) -> Tensor:
-    """`(n, classes)` scores, whose largest in a row is the predicted class. A component with no label scores 0.
+    """Spread a few labels Y over the graph, as scores whose largest in a row is the predicted class.
 
     Args:
-        labels: a class for each node, −1 meaning unknown; or values Y of shape `(n, classes)`, a zero row
-            meaning unknown.
+        g: an undirected graph, in any form that `as_graph` takes.
+        labels: `(n,)` classes, −1 meaning unknown; or values Y of shape `(n, classes)`, a zero row meaning unknown.
         method: `"poisson"` solves `L u = Y − mean label` at labelled nodes, and works with one label a class;
-            `"harmonic"` fixes the labels; `"consistency"` is `ppr(g, Y, teleport)`; `"soft"` solves
-            `(L + fidelity S) u = fidelity Y`, with S the mask of labelled nodes.
-        known: a boolean mask of the labels to use, such as a training mask.
+            `"harmonic"` fixes the labels; `"consistency"` is `ppr(g, Y, teleport)`, with rows below 1e-19 (1e-154 in
+            float64) scaled up to that; `"soft"` solves `(L + fidelity S) u = fidelity Y`, with S the mask of
+            labelled nodes.
+        num_classes: by default one more than the largest label.
+        known: `(n,)`, a boolean mask of the labels to use, such as a training mask.
+        teleport: in `[1e-10, 1]`, for `"consistency"`.
+        fidelity: above 0, for `"soft"`.
+        tol: as for `solve`. For `"consistency"` it holds in each row.
 
-    Differentiable in Y, the weights, `teleport` and `fidelity`.
+    Returns:
+        `(n, classes)` scores, 0 on a component with no label. They are differentiable in Y, the weights, `teleport`
+        and `fidelity`.
 
     >>> ts.propagate_labels(ts.graphs.path(4), torch.tensor([0, -1, -1, 1])).argmax(1)
     tensor([0, 0, 1, 1])
@@ -71,10 +83,10 @@ def propagate_labels(
         label_values(g, labels, num_classes, known),
         signal_dtype(g, checks.tensor("labels", labels)),
     )
-    if method == "consistency":
-        return ppr(g, g._per_node(values.to(dtype)), teleport, tol=tol)
     tol = solve_tolerance(tol, dtype)
-    if method == "soft":
+    if method == "consistency":
+        scores = _consistency(g, values, checks.scalar("teleport", teleport, g.device, MIN_TELEPORT, 1), tol, dtype)
+    elif method == "soft":
         fidelity = checks.scalar("fidelity", fidelity, g.device, 0, strict=True)
         scores = Circuit(g, tol, fidelity * known).solve(fidelity * values)
     else:
@@ -84,6 +96,34 @@ def propagate_labels(
             else _poisson(Circuit(g, tol, by_degree=True), values, known)
         )
     return g._per_node(scores.to(dtype, copy=True))
+
+
+def _consistency(g: Graph, values: Tensor, teleport: Tensor, tol: float, dtype: torch.dtype) -> Tensor:
+    """`ppr` of the values. It fades exponentially away from them, so each row is solved to its own scale."""
+    parts = normalize(g, "sym")
+    system, load = RowwiseSystem(parts.topology, tol), teleport * parts.scale(values, 0.5)
+    u = linear_solve(system, (1 - teleport) * parts.weight, teleport * parts.pencil()[2], load)
+    scores, members = parts.scale(u, 0.5), parts.topology.members
+    if not g.num_nodes:
+        return scores
+    sizes = u.detach().abs().amax(1)
+    is_solved = sizes > FAINTEST * members.spread(members.max(sizes[:, None])[:, 0])
+    if not value_range(is_solved)[0]:
+        nearest = constant(partial(_nearest_of, parts.topology), (1 - teleport) * parts.weight, is_solved)
+        scores = (scores * is_solved[:, None]).gather(0, nearest[:, None].expand_as(scores))
+    sizes = scores.detach().abs().amax(1, keepdim=True)
+    return scores * (torch.finfo(dtype).tiny ** 0.5 / sizes.where(sizes > 0, 1.0)).clamp_min(1)
+
+
+def _nearest_of(topology: Topology, weight: Tensor, chosen: Tensor) -> Tensor:
+    """For each node, the chosen one that is the fewest edges away; itself if there is none."""
+    import scipy.sparse as sp
+    from scipy.sparse.csgraph import dijkstra
+
+    nodes, ends = np.arange(topology.num_nodes), topology.ends[:, weight > 0].numpy(force=True)
+    edges = sp.csr_array((np.ones(ends.shape[1]), ends), (len(nodes),) * 2)
+    found = dijkstra(edges, False, nodes[chosen.numpy(force=True)], True, min_only=True)[2]
+    return torch.from_numpy(np.where(found < 0, nodes, found)).to(weight.device)
 
 
 def _poisson(circuit: Circuit, values: Tensor, known: Tensor) -> Tensor:

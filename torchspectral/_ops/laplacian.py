@@ -86,9 +86,16 @@ class LaplacianOperator:
 def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass: Any = None) -> LaplacianOperator:
     """The graph Laplacian, as an operator with `@`, `.T`, `.to_dense()` and `.to_sparse()`.
 
-    With `L = D − A`, `norm` is `"none"` for L, `"sym"` for `D^-½ L D^-½`, `"rw"` for `D⁻¹ L` or `"col"` for
-    `L D⁻¹`. A degree of 0 is read as 1. `tau` adds `τI` to both L and D. A positive `mass` per node takes the
-    place of `norm` and gives `M⁻¹ L`. Differentiable in the signal, the weights, `tau` and `mass`.
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        norm: with `L = D − A`, `"none"` for L, `"sym"` for `D^-½ L D^-½`, `"rw"` for `D⁻¹ L` or `"col"` for `L D⁻¹`.
+            A degree of 0 is read as 1.
+        tau: at least 0; `τI` is added to both L and D.
+        mass: `(n,)` positive numbers, or a diagonal matrix M. It takes the place of `norm` and gives `M⁻¹ L`.
+
+    Returns:
+        An `(n, n)` operator on signals of shape `(n, ...)`, which `torch.save` can store. Its products are
+        differentiable in the signal, the weights, `tau` and `mass`.
 
     >>> ts.laplacian(ts.graphs.path(3), "none") @ torch.tensor([1.0, 0.0, 0.0])
     tensor([ 1., -1.,  0.])

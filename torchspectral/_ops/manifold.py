@@ -41,7 +41,14 @@ def _principal(gram: Tensor, k: int, dtype: torch.dtype) -> Tensor:
 
 @eager
 def kernel_pca(kernel: Any, k: int) -> Tensor:
-    """`(n, k)`: the principal components of the points behind an `(n, n)` kernel matrix. Differentiable in it.
+    """The principal components `V √Λ` of the points behind a kernel, from the top eigenpairs of the centred matrix.
+
+    Args:
+        kernel: a symmetric `(n, n)` matrix.
+        k: the number of columns, at most n.
+
+    Returns:
+        `(n, k)`, differentiable in the kernel. A direction whose eigenvalue is not positive comes out as 0.
 
     >>> x = torch.tensor([[0.0], [1.0], [5.0]])
     >>> ts.kernel_pca(x @ x.T, 1).T
@@ -53,9 +60,14 @@ def kernel_pca(kernel: Any, k: int) -> Tensor:
 
 @eager
 def mds(distances: Any, k: int) -> Tensor:
-    """`(n, k)`: classical scaling of an `(n, n)` matrix of distances. Differentiable in it.
+    """Classical scaling: `kernel_pca(−distances² / 2, k)`.
 
-    A direction whose eigenvalue is not positive comes out as 0.
+    Args:
+        distances: a symmetric, non-negative `(n, n)` matrix.
+        k: the number of columns, at most n.
+
+    Returns:
+        `(n, k)`, differentiable in the distances. A direction whose eigenvalue is not positive comes out as 0.
 
     >>> ts.mds(torch.tensor([[0.0, 1.0, 5.0], [1.0, 0.0, 4.0], [5.0, 4.0, 0.0]]), 1).T
     tensor([[-2., -1.,  3.]])
@@ -73,9 +85,15 @@ def _neighbour_arcs(x: Any, neighbors: int) -> tuple[Cloud, Tensor]:
 
 @eager
 def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
-    """`(n, k)`: `mds` of the shortest paths through the neighbour graph of the rows of x, which must be connected.
+    """Isomap: `mds` of the shortest paths through the neighbour graph of the rows of x, which must be connected.
 
-    Differentiable in x. The work is quadratic, so n is limited to 16,384.
+    Args:
+        x: points of shape `(n, d)`. The work is quadratic, so n is limited to 16,384.
+        k: the number of columns.
+        neighbors: of each point; all others if there are fewer.
+
+    Returns:
+        `(n, k)`, differentiable in x.
 
     >>> ts.isomap(torch.tensor([[0.0, 0.0], [1.0, 0.0], [1.0, 4.0]]), 1, neighbors=1).T
     tensor([[-2., -1.,  3.]])
@@ -109,10 +127,18 @@ def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
 
 @eager
 def lle(x: Any, k: int, *, neighbors: int = 10, reg: checks.Scalar = 1e-3) -> Tensor:
-    """`(n, k)`: the orthonormal vectors, after the constant, best rebuilt by the weights that rebuild the rows of x.
+    """Locally linear embedding: the lowest eigenvectors of `(I − W)ᵀ (I − W)` after the constant.
 
-    Each point is an affine mix of its neighbours, found with `reg` times the trace added to their Gram matrix.
-    Differentiable in x and `reg`.
+    Each row of W rebuilds a point as an affine mix of its neighbours.
+
+    Args:
+        x: points of shape `(n, d)`.
+        k: the number of columns, below n.
+        neighbors: of each point; all others if there are fewer.
+        reg: above 0; that share of its trace is added to the neighbours' Gram matrix.
+
+    Returns:
+        `(n, k)` orthonormal vectors, differentiable in x and `reg`.
 
     >>> ts.lle(torch.linspace(0, 1, 30)[:, None].square(), 1, neighbors=4).diff(dim=0).sign().unique()
     tensor([1.])

@@ -65,10 +65,16 @@ def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: A
 
 @eager
 def katz(g: GraphLike, alpha: checks.Scalar = 0.1, beta: Any = 1.0, *, normalized: bool = True) -> Tensor:
-    """Katz centrality `(I − alpha Aᵀ)⁻¹ beta`, scaled to unit length if `normalized`, as in NetworkX.
+    """Katz centrality `(I − alpha Aᵀ)⁻¹ beta`. NetworkX's `katz_centrality` is this if given `weight="weight"`.
 
-    `alpha` must be below the reciprocal of A's spectral radius. `beta` is non-negative, as a scalar or per node.
-    Takes directed graphs. Differentiable in the weights, `alpha` and `beta`.
+    Args:
+        g: a graph, which may be directed, in any form that `as_graph` takes.
+        alpha: at least 0, and below the reciprocal of A's spectral radius.
+        beta: at least 0, as a scalar or `(n,)`.
+        normalized: scale each graph's scores to unit length.
+
+    Returns:
+        `(n,)` scores, differentiable in the weights, `alpha` and `beta`.
 
     >>> ts.katz(ts.graphs.path(3), 0.5, normalized=False)
     tensor([3., 4., 3.])
@@ -116,10 +122,16 @@ def _converges(parts: Normalized, alpha: Tensor) -> bool | None:
 
 @eager
 def eigenvector_centrality(g: GraphLike) -> Tensor:
-    """The non-negative unit vector with `Aᵀ x = ρ x` for the spectral radius ρ, as in NetworkX.
+    """The non-negative unit vector with `Aᵀ x = ρ x` for the spectral radius ρ.
 
-    On a disconnected graph it lies on the component with the largest ρ. A directed graph needs a cycle, and
-    a simple ρ. Differentiable in the weights.
+    NetworkX's `eigenvector_centrality` is this if given `weight="weight"`.
+
+    Args:
+        g: a graph in any form that `as_graph` takes. A directed one needs a cycle, and a simple ρ.
+
+    Returns:
+        `(n,)` scores, differentiable in the weights. On a disconnected graph they lie on the component with the
+        largest ρ.
 
     >>> ts.eigenvector_centrality(ts.graphs.path(3))
     tensor([0.5000, 0.7071, 0.5000])

@@ -63,11 +63,19 @@ def resistance(
     generator: Generator = None,
     tol: float | None = None,
 ) -> Tensor:
-    """The effective resistance of each column of `pairs`, or of each listed edge; `inf` across components.
+    """The effective resistance `(e_i − e_j)ᵀ L⁺ (e_i − e_j)` of pairs of nodes. It is exact up to `2³⁰` nodes × pairs.
 
-    Exact by default, up to `2³⁰` nodes × pairs. With `dim`, an estimate from that many solves, with a relative standard
-    deviation of at most `√(2 / dim)`. With `eps`, all estimates are within a factor `1 ± eps`, 99 times in 100.
-    Differentiable in the weights, zero ones included.
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes. Weights are conductances.
+        pairs: `(2, count)` or `(count, 2)`; by default the listed edges. Exactly two pairs must be a list of tuples, or
+            a tensor with a pair in each column.
+        eps: in `(0, 1]`; estimate all results within a factor `1 ± eps`, 99 times in 100.
+        dim: estimate them from that many solves, with a relative standard deviation of at most `√(2 / dim)`.
+        generator: for the estimate's probes. Without one, results repeat.
+        tol: as for `solve`.
+
+    Returns:
+        `(count,)`, with `inf` across components. It is differentiable in the weights, zero ones included.
 
     >>> ts.resistance(ts.graphs.cycle(4), torch.tensor([[0, 0], [1, 2]]))
     tensor([0.7500, 1.0000])
@@ -88,6 +96,13 @@ def commute_time(
     tol: float | None = None,
 ) -> Tensor:
     """The expected steps of a walk there and back: `resistance` times the volume of the pair's component.
+
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        pairs, eps, dim, generator, tol: as for `resistance`.
+
+    Returns:
+        `(count,)`, with `inf` across components. It is differentiable in the weights.
 
     >>> ts.commute_time(ts.graphs.path(3), torch.tensor([[0], [2]]))
     tensor([8.])

@@ -77,10 +77,17 @@ class Sketch:
 def resistance_embedding(
     g: GraphLike, dim: int, *, generator: torch.Generator | None = None, tol: float | None = None
 ) -> Tensor:
-    """`(n, dim)`: within a component, squared distances are unbiased estimates of the resistances.
+    """The sketch `L⁺ Bᵀ W^½ Q / √dim` for random signs Q, whose squared distances estimate resistances without bias.
 
-    Their relative standard deviation is at most `√(2 / dim)`. Each component is centred on 0. Differentiable in the
-    weights, zero ones included; when learning, pass a `generator` so that every call draws new probes.
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        dim: the number of columns. Estimates have a relative standard deviation of at most `√(2 / dim)`.
+        generator: for the signs. Without one, results repeat; when learning, pass one so that every call draws anew.
+        tol: as for `solve`; by default at most 1e-3, or 1e-12 in float64.
+
+    Returns:
+        `(n, dim)`, with each component centred on 0. It is differentiable in the weights, zero ones included. Second
+        derivatives raise if an edge weighs at most 1/32 of its ends' degrees.
 
     >>> z = ts.resistance_embedding(ts.graphs.path(3), 8)
     >>> (z[0] - z[1]).square().sum()

@@ -16,11 +16,18 @@ from .normalize import signal_dtype
 
 @eager
 def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None = None) -> Tensor:
-    """`(L + diag(shift))⁺ b` for `L = D − A`, with `shift ≥ 0` as a scalar or per node.
+    """`(L + diag(shift))⁺ b` for `L = D − A`.
 
-    On a component without any shift, the mean of b is dropped and the result has mean 0. `tol` bounds each column's
-    relative residual and estimated energy-norm error (by default 1e-5, or 1e-12 in float64).
-    Differentiable in b, `shift` and the weights.
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        b: right-hand sides of shape `(n, ...)`.
+        shift: at least 0, as a scalar or `(n,)`. On a component without any, the mean of b is dropped and the result
+            has mean 0.
+        tol: bounds each column's relative residual and estimated energy-norm error; by default 1e-5, or 1e-12 in
+            float64.
+
+    Returns:
+        The solution, shaped like b. It is differentiable in b, `shift` and the weights.
 
     >>> ts.solve(ts.graphs.path(3), torch.tensor([1.0, 0.0, -1.0])) + 1
     tensor([2., 1., 0.])

@@ -14,12 +14,14 @@ from .coarse import solve_on_host
 from .errors import ConvergenceError
 from .iterated import IteratedMatrix
 from .network import Network
+from .operator import laplacian_product
 
 DENSE_NODES = 400
 _EXACT_WORK = 200, 5000
 """Multiply-adds for each node up to which an exact factor beats a sampled one: usually, and with weak edges."""
 _MAX_FACTOR_ENTRIES = 2**27
 _MAX_CANCELLATION = 1e24
+FAINTEST, _MAX_ROUNDS = 1e-250, 200
 
 
 class LaplacianSolver:
@@ -105,6 +107,41 @@ class SymmetricSystem:
             network = Network(self.topology, weight.detach(), shift.detach(), DENSE_NODES, self.by_degree)
             self._solvers[key] = LaplacianSolver(network, self.tol, right.shape[1], self.exact)
         return self._solvers[key].solve(right)
+
+
+class RowwiseSystem(SymmetricSystem):
+    """For a positive shift, under which a solution fades with the distance from its load. Every row is accurate.
+
+    By iterative refinement on the residuals that are large for their own row. Each round reaches rows some ten decades
+    smaller, down to `FAINTEST` of the largest.
+    """
+
+    def __init__(self, topology: Topology, accuracy: float) -> None:
+        super().__init__(topology, 1e-11, False)
+        self.accuracy = accuracy
+
+    def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
+        solution = torch.zeros_like(right)
+        if not right.any():
+            return solution
+        product, diagonal = (
+            laplacian_product(self.topology, weight, False, right.dtype),
+            self.topology.degrees(weight) + shift,
+        )
+        residual, members = right, self.topology.members
+        for _ in range(_MAX_ROUNDS):
+            unit = members.spread(members.max(residual.abs()).amax(1, keepdim=True).clamp_min(1e-300))
+            solution.addcmul_(super().solve(weight, shift, residual / unit, False), unit)
+            residual, sizes = (
+                (right - product(solution)).addcmul_(shift[:, None], solution, value=-1),
+                solution.abs().amax(1),
+            )
+            floor = 1e-10 * FAINTEST * members.spread(members.max(sizes[:, None])[:, 0])
+            is_wrong = residual.abs().amax(1) > (self.accuracy * shift + 1e-14 * diagonal) * sizes + diagonal * floor
+            if not is_wrong.any():
+                return solution
+            residual *= is_wrong[:, None]
+        raise ConvergenceError("the scores far from the labels did not settle; narrow the range of the weights")
 
 
 def refuse_loose_clusters(topology: Topology, weight: Tensor) -> Tensor:

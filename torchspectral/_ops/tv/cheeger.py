@@ -22,10 +22,16 @@ _MIXED_VECTORS, _CUT_STEPS, _POLISHED, _POLISH_STEPS = 4, 15, 3, 10
 def cheeger_cut(
     g: GraphLike, objective: Objective = "expansion", *, starts: int = 16, generator: torch.Generator | None = None
 ) -> tuple[Tensor, Tensor]:
-    """`(mask, value)`: a set with a small `cut_value`, on the smaller side.
+    """A set with a small `cut_value`, found by `rayleigh_flow`. A disconnected graph gives a union of components.
 
-    `rayleigh_flow` runs from the Fiedler vector and from random mixes of the next eigenvectors, `starts` in all. A
-    disconnected graph gives a union of components, with the value 0. The value is differentiable in the weights.
+    Args:
+        g: an undirected graph of at least 2 nodes, in any form that `as_graph` takes.
+        objective: `"expansion"`, `"conductance"`, `"ratio"` or `"normalized"`.
+        starts: how many flows run, from the Fiedler vector and from random mixes of the next eigenvectors.
+        generator: for the mixes. Without one, results repeat.
+
+    Returns:
+        The `(n,)` boolean mask of the smaller side, and its value, which is differentiable in the weights.
 
     >>> ts.cheeger_cut(ts.graphs.lollipop(5, 3))
     (tensor([False, False, False, False, False,  True,  True,  True]), tensor(0.3333))
