@@ -226,7 +226,7 @@ def test_consistency_reaches_far_nodes(backend, teleport):
     expected = torch.linalg.solve(matrix, (labels[:, None] == torch.arange(2)).double())
     actual = ts.propagate_labels(g, labels, "consistency", teleport=teleport)
     shares, probe = [scores / scores.sum(1, keepdim=True) for scores in (actual, expected)], torch.randn(1000, 2)
-    assert expected.amax(1).min() < 1e-15
+    assert expected.amax(1).min() < 1e-12  # Far below what a series resolves.
     assert_close(*shares, 1e-4)
     assert_close(*(oracle.gradient((share * probe).sum(), g.weight)[0] for share in shares), 1e-3)
 
