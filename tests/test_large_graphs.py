@@ -78,6 +78,7 @@ def test_embeddings(seed):
 def test_crowded_spectra():
     check_embedding(ts.graphs.heavy_tailed(20_000), 2)
     check_embedding(ts.graphs.expander(10_000), 16)
+    check_embedding(drawn(5)[0], 16)  # The next eigenvalue is within 8e-6.
 
 
 def solved(matrix, right):

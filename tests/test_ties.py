@@ -144,3 +144,11 @@ def test_second_derivatives_are_right_or_raise(hessian):
     with pytest.raises(NotImplementedError, match="a sketch has first derivatives only"):
         faint = torch.tensor([1, 1, 1, 1, 1, 0.01], dtype=torch.float64)
         hessian(lambda w: ts.resistance(ts.graphs.cycle(6).with_weight(w), dim=8).sum())(faint)
+
+
+@pytest.mark.parametrize("sides", [(9, 9), (60, 60), (250, 250), (20, 20, 20), (2,) * 11])
+@pytest.mark.parametrize("norm", ["none", "sym"])
+def test_cutting_an_eigenspace_keeps_a_small_gradient(sides, norm):
+    g = oracle.learnable(ts.graphs.grid(sides))
+    vector = ts.eigenpairs(g, 2, norm)[1][:, 1]
+    assert gradient(vector @ torch.randn_like(vector), g.weight)[0].norm() < max(sides)

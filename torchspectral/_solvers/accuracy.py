@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .ties import CUT_TIES
+
 _VECTOR_ERROR = 0.1
 """The bound on the sine of a vector's error. Errors are usually twenty times smaller."""
 
@@ -29,8 +31,8 @@ class Accuracy:
         leaves the wanted ones mixed among themselves only by `r² / (outer × their gap)`.
         """
         top = float(values[wanted - 1])
-        if not self.follows_gaps or top <= 0 or not len(beyond := values[values > top * (1 + self.ties)]):
+        if not self.follows_gaps or top <= 0 or not len(beyond := values[values > top * (1 + CUT_TIES * self.ties)]):
             return self.tol
-        outer = float(beyond[0]) / top - 1
+        outer = max(float(beyond[0]) / top - 1, self.ties)
         inner = max(float(np.diff(values[:wanted]).min(initial=top)) / top, self.ties)
         return min(self.tol, _VECTOR_ERROR * outer, (_VECTOR_ERROR * outer * inner) ** 0.5)

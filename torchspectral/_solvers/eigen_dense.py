@@ -68,9 +68,9 @@ class DenseEigen:
         # From here on, entry r of a flat vector is an eigenvalue of the member that owns row r.
         owner, starts, noise = slot[self.nodes], sizes.cumsum(0) - sizes, 16 * torch.finfo(torch.float64).eps
         self._all = torch.cat([values.flatten() for values, _ in spectra]).clamp_min_(0)
-        self._all_labels = clusters(self._all, ties, noise * bound[self.members][owner[1:]])
         number = first[self.members, None] + torch.arange(k, device=first.device)
         real, number = number < sizes[:, None], number.minimum(sizes[:, None] - 1)
+        self._all_labels = clusters(self._all, ties, noise * bound[self.members][owner[1:]], starts + number[:, -1])
         self.values, self.labels = (
             self._all[starts[:, None] + number] * real,
             self._all_labels[starts[:, None] + number],

@@ -50,8 +50,7 @@ class GeneralSpectrum:
         peaks = (abs(basis) >= (1 - 1e-7) * abs(basis).max(0)).argmax(0)
         self.all_values, self.basis = torch.from_numpy(values), basis * np.sign(basis[peaks, np.arange(len(values))])
         error = 2 * self.rounding * abs(values[:k]).max() + 16 * np.finfo(float).eps * self.scale
-        apart = tie_width(dtype) * self.all_values[1:].abs() + error
-        self.all_labels = clusters(self.all_values, 0.0, apart)
+        self.all_labels = clusters(self.all_values, tie_width(dtype), error, k - 1)
         self.values, self.labels = self.all_values[None, :k].to(device), self.all_labels[None, :k].to(device)
         self.vectors = torch.from_numpy(self.basis[:, :k].copy()).to(device)
 

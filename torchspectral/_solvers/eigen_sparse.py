@@ -27,7 +27,7 @@ class SparseEigen:
         self.tactics, self.wanted, self.tol = Tactics(operator), wanted, accuracy.tol
         start = starting_block(self.tactics, wanted, accuracy, init)
         self.block = lobpcg(self.tactics, *start, wanted, accuracy)
-        self._labels = clusters(self.block.values[: self.block.converged], accuracy.ties, self.block.error)
+        self._labels = clusters(self.block.values[: self.block.converged], accuracy.ties, self.block.error, wanted - 1)
         self._settle_light_nodes()
         self.labels = self._labels[:wanted]
         self.values = self.block.values[:wanted].clamp_min(0) * operator.unit
