@@ -1,11 +1,14 @@
 """Filters with narrow features, or that start flat, against a dense decomposition."""
 
+from functools import partial
+
 import numpy as np
 import oracle
 import pytest
 import torch
 from draws import SEEDS
 from oracle import assert_close, gradient
+from torch.utils.checkpoint import checkpoint
 
 import torchspectral as ts
 
@@ -69,3 +72,39 @@ def test_a_network_whose_last_layer_starts_at_zero(activation):
         return network(8 * values[:, None] - 8)
 
     assert_same(ts.spectral_filter(g, x, fn), dense_filter(g, x, fn, "sym"), list(last.parameters()), 1e-3)
+
+
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return 2 * grad * ctx.saved_tensors[0]
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda p, v: Square.apply(p * v),
+        lambda p, v: p * torch.from_numpy(np.exp(-v.detach().numpy())),
+        lambda p, v: checkpoint(lambda p: (p * v).cos(), p, use_reentrant=False),
+    ],
+)
+def test_a_response_may_be_any_torch_code(fn):
+    g, x, p = oracle.zoo("path"), torch.randn(7, 1).double(), torch.tensor(0.7).double().requires_grad_()
+    assert_same(ts.spectral_filter(g, x, partial(fn, p)), dense_filter(g, x, partial(fn, p), "sym"), [p], 1e-9)
+
+
+def test_the_second_derivative_of_a_filter_that_starts_at_zero():
+    g, x = ts.graphs.grid(6, 7), torch.randn(42, 1).double()
+
+    def curvature(apply):
+        window = lambda v: (-(((v - 1) / 0.1) ** 2)).exp()  # noqa: E731
+        return torch.func.hessian(lambda a: (x * apply(g, x, lambda v: a * a * window(v), "sym")).sum())(
+            x.new_zeros(())
+        )
+
+    assert_close(curvature(ts.spectral_filter), curvature(dense_filter))

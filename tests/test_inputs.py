@@ -58,9 +58,12 @@ def test_every_form_is_the_same_graph(form):
 
 
 def test_arcs_keep_their_direction():
-    data = from_networkx(network(kind=nx.DiGraph))
+    with pytest.raises(ValueError, match="weight is ambiguous"):
+        ts.as_graph(from_networkx(graph := network(kind=nx.DiGraph)))
+    graph.add_node(5)
+    data = from_networkx(graph)
     for given in (data, ToSparseTensor()(data)):
-        assert_close(oracle.adjacency(ts.as_graph(given, directed=True)), MATRIX.triu())
+        assert_close(oracle.adjacency(ts.as_graph(given, directed=True))[:5, :5], MATRIX.triu())
 
 
 def test_a_weight_of_the_nodes_or_the_graph_is_no_edge_weight():

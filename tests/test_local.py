@@ -148,3 +148,8 @@ def test_biased_vector_gradients(setting):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(ts.graphs.path(5))
+
+
+def test_subnormal_weights():
+    g = ts.graphs.dumbbell(10)
+    assert torch.equal(ts.local_cluster(g.with_weight(1e-310 * g.weight.double()), 0)[0], ts.local_cluster(g, 0)[0])

@@ -144,3 +144,10 @@ def test_fewer_points_than_neighbours():
 def test_an_integer_kernel_is_not_rounded():
     x = 100_000 + torch.arange(9)[:, None]
     assert_close(ts.kernel_pca(x @ x.T, 1).abs(), (x - 100_004).abs(), 1e-5)
+
+
+@pytest.mark.parametrize(("side", "k"), [(30, 6), (40, 4), (60, 3)])
+def test_float32_gradients_where_a_copy_is_found_late(side, k):
+    g, probe = oracle.learnable(ts.graphs.grid(side, side)), torch.randn(side * side)
+    bases = ts.eigsh(ts.laplacian(g), k)[1], ts.eigenpairs(g.to(torch.float64), k)[1].float()
+    assert_close(*(oracle.gradient((probe @ v).square().sum(), g.weight)[0] for v in bases), 1e-3)

@@ -71,3 +71,10 @@ def test_n_init_and_eigen_tol_are_honoured():
     for settings, ours in ({"n_init": 1}, {"restarts": 1}), ({"eigen_tol": 0.5}, {"tol": 0.5, "restarts": 10}):
         model = SpectralClustering(9, affinity="self_tuned", **settings).fit(x)
         assert model.labels_.tolist() == ts.spectral_clustering(model.graph_, 9, **ours).tolist() != usual.tolist()
+
+
+@pytest.mark.parametrize("scale", [7, 10, 1000])
+def test_a_kernel_that_underflows_is_widened(scale):
+    x, blobs = datasets.make_blobs(600, 10, centers=3, random_state=0)
+    model = SpectralClustering(3).fit(scale * x)
+    assert metrics.adjusted_rand_score(model.labels_, blobs) > 0.98 and model.gamma_ < 1

@@ -51,6 +51,7 @@ def test_dense_matrices_and_eigsh(name, dtype, tol):
     leaf = oracle.adjacency(GRAPHS[name]()).to(dtype).requires_grad_()
     a, n = (leaf + leaf.T) / 2, len(leaf)
     assert_same_gradients(kernel(*ts.eigenpairs(a, n)), exact_kernel(a.double(), "sym"), [leaf], tol)
+    a = a / a.detach().max()
     expected = torch.matrix_exp(-a.double() / 4)
     for pairs in (ts.eigsh(a / 4, n), ts.eigsh(a / 4, n, "largest"), ts.eigsh(lambda x: a @ x / 4, n, like=a)):
         assert_same_gradients(kernel(*pairs), expected, [leaf], tol)
@@ -152,3 +153,10 @@ def test_cutting_an_eigenspace_keeps_a_small_gradient(sides, norm):
     g = oracle.learnable(ts.graphs.grid(sides))
     vector = ts.eigenpairs(g, 2, norm)[1][:, 1]
     assert gradient(vector @ torch.randn_like(vector), g.weight)[0].norm() < max(sides)
+
+
+def test_the_spread_is_small_whatever_the_multiplicity_and_the_range():
+    values = ts.eigenpairs(oracle.learnable(ts.graphs.star(300)), 300, "none")[0]
+    assert_close(values[:-1], [0] + [1] * 298, 2.1e-3)
+    diagonal = torch.tensor([0, 0, 0, 0, 1, 1000.0], requires_grad=True)
+    assert_close(ts.eigsh(diagonal.diag(), 6)[0][:5], diagonal[:5], 4e-4)

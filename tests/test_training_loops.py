@@ -1,5 +1,7 @@
 """Every differentiable function under what training loops do: checkpointing, loss scaling and work in place."""
 
+from functools import partial
+
 import oracle
 import pytest
 import torch
@@ -132,3 +134,24 @@ def test_a_loss_scaler_skips_its_first_steps_and_then_trains():
         scaler.update()
         assert step > 0 or torch.equal(encoder.weight, before)
     assert encoder.weight.isfinite().all() and not torch.equal(encoder.weight, before)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda g, source: ts.nn.ResistanceEmbedding(3, generator=source)(g),
+        lambda g, source: ts.nn.SpectralEmbedding(12, random_sign=True, generator=source)(g),
+        lambda g, source: ts.kirchhoff_index(g, samples=2, generator=source),
+    ],
+)
+def test_checkpointing_repeats_the_draw_or_raises(call):
+    g = oracle.learnable(oracle.weighted(ts.graphs.grid(6, 7)))
+
+    def slope(run, source):
+        torch.manual_seed(1)
+        return oracle.gradient(run(lambda w: call(g.with_weight(w), source).sin().sum(), g.weight), g.weight)[0]
+
+    again = partial(checkpoint, use_reentrant=False)
+    assert_close(slope(again, torch.default_generator), slope(lambda f, w: f(w), torch.default_generator))
+    with pytest.raises(RuntimeError, match="does not rewind a generator"):
+        slope(again, torch.Generator())

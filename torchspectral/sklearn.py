@@ -15,7 +15,7 @@ from ._kernels.waiting import torch_thread_count
 from ._ops.clustering import spectral_clustering
 from ._ops.eigen import decompose
 from ._ops.from_points import Cloud, gaussian_graph, knn_graph
-from ._ops.strays import isolate_strays
+from ._ops.strays import isolate_strays, stray_nodes
 from ._ops.tv.cluster import tv_cluster
 
 AFFINITIES = "nearest_neighbors", "self_tuned", "rbf", "precomputed"
@@ -155,6 +155,18 @@ class SpectralEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGr
 class _Clustering(ClusterMixin, _OnGraph):
     labels_: np.ndarray
 
+    def _build(self, X: Any) -> Graph:
+        """A kernel that underflows leaves points with no neighbours and no class, so it is widened."""
+        g = super()._build(X)
+        while (
+            self.affinity == "rbf"
+            and (strays := stray_nodes(g, g.num_nodes)) is not None
+            and strays.double().mean() > 0.01
+        ):
+            self.gamma_ /= 4
+            self.graph_ = g = gaussian_graph(self._points, (2 * self.gamma_) ** -0.5)
+        return g
+
     def predict(self, X: Any) -> np.ndarray:
         """The class that weighs most among each point's neighbours."""
         check_is_fitted(self)
@@ -168,7 +180,8 @@ class SpectralClustering(_Clustering):
         n_clusters: the number of classes.
         method: as for `spectral_clustering`.
         affinity: `"rbf"`, `"nearest_neighbors"`, `"precomputed"`, or `"self_tuned"` for the weights of `knn_graph`.
-        gamma: of the kernel `exp(−gamma d²)`.
+        gamma: of the kernel `exp(−gamma d²)`. If that underflows and leaves over 1% of the points stray, it is lowered,
+            to `gamma_`.
         n_neighbors: for the two neighbour graphs.
         random_state: for k-means. None repeats its results too.
         assign_labels: must be `"kmeans"`.

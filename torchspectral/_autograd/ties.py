@@ -31,18 +31,20 @@ _REFUSAL = (
 
 
 def separate_ties(
-    members: Members, matrix: Tensor, vectors: Tensor, tied: Tensor, mass: Tensor, dtype: torch.dtype, scales: Tensor
+    members: Members, matrix: Tensor, vectors: Tensor, tied: Tensor, mass: Tensor, dtype: torch.dtype, sizes: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Values `(B, k)` and vectors from the results of `family_eigen`, for a caller who gets both in `dtype`.
 
-    Each value may move by a few tie widths of its entry of `scales`. One whose scale is 0 stays.
+    A value moves by at most 200 tie widths of its entry of `sizes`, as `value_sizes` gives them.
     """
     values = matrix.diagonal(0, 1, 2)
     if values.shape[1] < 2 or not is_tracked(matrix):
         return values, vectors
     exact, is_tied = values.detach(), tied.diagonal(1, 1, 2) > 0
-    # In a larger tie few pairs are neighbours, so those may lie closer.
-    spacing = (4 * tie_width(dtype) * scales * (2 / tied.sum(2).clamp_min(2)).sqrt())[:, 1:]
+    # A function of a small value may vary on the scale of the largest. In a larger tie few pairs are neighbours, so
+    # those may lie closer.
+    scales, copies = exact.abs().maximum(sizes).amax(1, keepdim=True).minimum(100 * sizes), tied.sum(2).clamp_min(2)
+    spacing = tie_width(dtype) * (4 * scales * (2 / copies).sqrt()).minimum(400 * sizes / copies)[:, 1:]
     if not value_range(spacing * is_tied)[1]:
         return values, vectors
     offsets = _offsets(exact, spacing, is_tied)
@@ -57,14 +59,11 @@ def separate_ties(
     return _Turn.apply(state, values, vectors, coupling, mass.detach(), tied, inverse, mismatch, scales)
 
 
-def spread_scales(values: Tensor, zero: Tensor, unit: Tensor) -> Tensor:
-    """For `(B, k)` values that count as 0 up to `zero`, in matrices whose norm is about `unit`.
-
-    A small value spreads by more than its own size asks, since a function of it may vary on the scale of the largest.
-    """
+def value_sizes(values: Tensor, zero: Tensor, unit: Tensor) -> Tensor:
+    """Of `(B, k)` values. Those up to `zero` take a tenth of the smallest other one, or if there is none of `unit`."""
     sizes = values.detach().abs()
-    top = sizes.amax(1, keepdim=True)
-    return torch.where(sizes > zero, top.minimum(100 * sizes), top.where(top > zero, unit))
+    least = sizes.where(sizes > zero, torch.inf).amin(1, keepdim=True)
+    return sizes.where(sizes > zero, least.where(least.isfinite(), unit) / 10)
 
 
 def _offsets(values: Tensor, spacing: Tensor, is_tied: Tensor) -> Tensor:

@@ -120,6 +120,10 @@ def _from_pyg(data: Any, directed: bool) -> Graph:
         edges, stored = entries.index.flip(0), entries.values
     weight, named = data.edge_weight, getattr(data, "weight", None)  # PyG's `from_networkx` gives the second.
     if weight is None and isinstance(named, Tensor) and named.shape in ((m := edges.shape[1],), (m, 1)):
+        if m == data.num_nodes:
+            raise ValueError(
+                f"data.weight is ambiguous: there are {m} nodes and {m} edges. Set data.edge_weight to it, or to ones"
+            )
         weight = named
     return Graph(edges, stored if weight is None else weight, data.num_nodes, batch=data.batch, directed=directed)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager
 from .._kernels.waiting import torch_thread_count
-from .cuts import normalized_cut_loss
+from .cuts import cut_values, normalized_cut_loss
 from .diffusion import lazy_walk
 from .eigen import adjacency_vectors, decompose, within_size
 from .normalize import Norm, degree_of, require_undirected
@@ -25,8 +25,8 @@ _FRAGMENT = 0.1
 """A cluster is a fragment below this share of an equal split."""
 _FITTED_ROWS = 1500
 _TOL = 1e-2
-_LOOSE = 1e-4
-"""A fragment whose normalized cut is below this hangs on light edges, and not just on few."""
+_LOOSE = 1e-2
+"""Among widely spread weights, a fragment whose conductance is below this hangs on light edges, and not just on few."""
 
 
 def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int) -> Tensor:
@@ -86,9 +86,13 @@ def _automatic(core: Graph, k: int, generator: torch.Generator, restarts: int, t
     def cut(classes: Tensor) -> float:
         return float(normalized_cut_loss(core, torch.nn.functional.one_hot(classes, k)))
 
+    def has_loose_fragment(classes: Tensor) -> bool:
+        masks = torch.nn.functional.one_hot(classes, k).bool()
+        conductances = cut_values(core, masks, "conductance")[0]
+        return bool(((masks.sum(0) < fragment) & (conductances > 0) & (conductances < _LOOSE)).any())
+
     # Under a narrow kernel, any two outliers make a better cluster than the true ones. A root widens the kernel.
-    is_loose = any(c.bincount(minlength=k).min() < fragment and cut(c) < _LOOSE for c in candidates)
-    if is_loose and weight[weight > 0].min() < _LOOSE * weight.max():
+    if weight[weight > 0].min() < _LOOSE**2 * weight.max() and any(map(has_loose_fragment, candidates)):
         return _automatic(core.with_weight(weight.sqrt()), k, generator, restarts, tol)
     # Dangling trees have the least cuts of a sparse network, and say nothing about the rest of it.
     sound = [c for c in candidates if c.bincount(minlength=k).median() >= fragment]

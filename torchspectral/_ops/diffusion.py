@@ -95,8 +95,8 @@ def ppr(
 ) -> Tensor:
     """Personalized PageRank, `teleport (I − (1 − teleport) P)⁻¹ x`, for the walk `P = I − laplacian(g, norm)`.
 
-    PyG's `APPNP` is this with `steps` on `add_self_loops(g)`, if every edge is listed once in each direction. On any
-    other list it reads arcs, and sends values along them; for that take
+    PyG's `APPNP` is this with `steps` on `add_self_loops(g)`, if every edge is listed once in each direction, with
+    one weight. On any other list it sends values along the arcs; for that, if no self loop is repeated, take
     `g = Graph(edge_index.flip(0), weight, directed=True)`, with weights of 1 if there are none.
 
     Args:

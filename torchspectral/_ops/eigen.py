@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._autograd.constant import label_components
 from .._autograd.eigen import eigen
-from .._autograd.ties import separate_ties, spread_scales
+from .._autograd.ties import separate_ties, value_sizes
 from .._autograd.weights import degrees
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.tracing import eager, is_tracked, value_range
@@ -52,8 +52,8 @@ def eigenpairs(
     Returns:
         Values `(k,)` and vectors `(n, k)`. A batch has values `(B, k)`, and pads small graphs with zeros. Both are
         differentiable in the weights, `tau` and `mass`. At a repeated eigenvalue that holds for every loss that does
-        not depend on the choice of basis; for its sake, tracked copies of a value lie apart, by up to 4e-5 of the
-        largest value (2e-11 in float64).
+        not depend on the choice of basis; for its sake, tracked copies of a value are spread
+        slightly, by at most 0.2% (1e-9 in float64).
 
     >>> values, vectors = ts.eigenpairs(ts.graphs.path(3), 2, "none")
     >>> values
@@ -136,13 +136,13 @@ def decompose(
     settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power, skip_isolated
     matrix, vectors, tied = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
     if separate and is_tracked(matrix) and value_range(tied.triu(1))[1]:
-        scales = _spread_scales(parts, matrix.diagonal(0, 1, 2))
-        values, vectors = separate_ties(topology.members, matrix, vectors, tied, mass, dtype, scales)
+        sizes = _movable_sizes(parts, matrix.diagonal(0, 1, 2))
+        values, vectors = separate_ties(topology.members, matrix, vectors, tied, mass, dtype, sizes)
         matrix = values.diag_embed()
     return matrix[:, drop:, drop:], parts.scale(vectors[:, drop:], 1 - parts.power)
 
 
-def _spread_scales(parts: Normalized, values: Tensor) -> Tensor:
+def _movable_sizes(parts: Normalized, values: Tensor) -> Tensor:
     """Null eigenvalues stay exactly 0, unless a shift or an edge of weight 0 can move them."""
     topology, (weight, shift, mass) = parts.topology, parts.pencil()
     unit = topology.members.max(row_bounds(parts.degree, shift, mass).detach()[:, None])
@@ -154,10 +154,8 @@ def _spread_scales(parts: Normalized, values: Tensor) -> Tensor:
         )  # Normalization gives an isolated node's edges no derivative.
         is_bridge = (labels[tails] != labels[heads]) & is_open[tails] & is_open[heads]
         moves = moves + topology.members.sum(degrees(topology, is_bridge.double()))[:, None]
-    zero = 1e-14 * unit
-    scales = spread_scales(values, zero, unit.where(unit > 0, 1.0) * (moves > 0))
-    # Few edges feel a tie at 0, so a narrower spread serves.
-    return scales.where(values > zero, scales / 8 * ((values > 0) | (moves > 0)))
+    sizes = value_sizes(values, 1e-14 * unit, unit.where(unit > 0, 1.0) * (moves > 0))
+    return sizes * ((values > 0) | (moves > 0))
 
 
 def apply_function(matrix: Tensor, derivatives: Sequence[Tensor], x: Tensor) -> Tensor:

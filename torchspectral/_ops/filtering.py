@@ -112,5 +112,5 @@ class Signal(Channels):
     def on_all_eigenpairs(self, response: Response, advice: str) -> Tensor:
         """The last resort for a response that no series of sensible length follows."""
         if self.parts.topology.members.largest > _MAX_DENSE_FILTER_NODES:
-            raise ConvergenceError(f"no series of degree {_MAX_SAMPLES} is within tol = {self.tol:.0e}; {advice}")
+            raise ConvergenceError(f"no series of degree 100,000 is within tol = {self.tol:.0e}; {advice}")
         return self.on_eigenpairs(response, self.parts.topology.members.largest, 1e-10)[0]

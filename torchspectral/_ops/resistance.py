@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._autograd.constant import constant
+from .._autograd.draws import under_draw
 from .._graph import Graph, GraphLike, Topology, as_graph, checks
 from .._graph.tracing import eager, is_tracked, untracked, value_range
 from .._solvers.linear import resistance_table
@@ -197,7 +198,7 @@ def kirchhoff_index(
             draws = uniform(torch.Generator().manual_seed(seed + first), g.device, members.largest, count)
             return (draws < 0.5).double().mul_(2).sub_(1)[members.rank]
 
-        trace = circuit.energies(members, samples, probes).mean(1)
+        trace = under_draw(circuit.energies(members, samples, probes).mean(1), torch.tensor(seed))
     return g._per_graph((members.sizes * trace).where(connected, math.inf).to(g.dtype))
 
 
@@ -221,5 +222,5 @@ def sparsify(g: GraphLike, eps: float, *, generator: Generator = None) -> Graph:
     chance = (leverage * (20 * size).log() / ((1 + eps) * math.log1p(eps) - eps)).clamp_max(1)
     chance = chance.where(tails != heads, fixed.weight.sign())
     kept = uniform(generator, g.device, len(chance)) < chance
-    weight = (simple.weight[kept] / chance[kept]).to(g.dtype)
+    weight = (under_draw(simple.weight[kept], kept) / chance[kept]).to(g.dtype)
     return Graph(simple.edge_index[:, kept].long(), weight, g.num_nodes, batch=g.batch)._shaped(g._node_shape)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from .._graph.tracing import is_tracked, value_range, vjp
 from .randomness import seeded, uniform
@@ -17,6 +17,7 @@ Response = Callable[[Tensor], Tensor]
 
 SURVEY_DEGREE = 2**13
 """Its points lie less than 1/5000 of the spectrum apart."""
+_NUDGE = 0.03
 _ROUGH_DEGREE = 512
 """It follows a kink to about 1e-4."""
 
@@ -50,28 +51,21 @@ def is_resolved(needed: int, degree: int) -> bool:
 def surveyed_degree(response: Response, bound: float, device: torch.device, tol: float, noise: float) -> int:
     """The degree that a response of unknown shape needs, since a few samples would miss its narrow features.
 
-    Its derivative counts too: a filter that starts at 0 has the shape of a constant, and must learn another.
+    The shapes that it can learn count too: a filter that starts at 0 is constant, but its gradient is not.
     """
     points = chebyshev_points(bound, SURVEY_DEGREE, device)
-    with torch.no_grad(), _Captured() as captured:
-        gains = response(points)
-
+    gains = response(points)
     least = needed_degree(_mixed_coefficients(gains), tol, noise)
-    if not (parameters := [t for t in captured.tensors.values() if t.is_floating_point() and is_tracked(t)]):
+    if not is_tracked(gains):
         return least
-
-    def with_parameters(*replacements: Tensor) -> Tensor:
-        with _Replaced(dict(zip(map(id, parameters), replacements, strict=True))):
-            return response(points)
-
-    source = seeded(None)
-    directions = [(1 + uniform(source, t.device, *t.shape)).to(t.dtype) for t in parameters]
-    change = _mixed_coefficients(
-        _jvp(with_parameters, [t.detach() for t in parameters], directions).nan_to_num(0, 0, 0)
-    )
-    if not is_resolved(needed := needed_degree(change, tol, noise), SURVEY_DEGREE):
-        # It has jumps, as behind a ReLU, or a very narrow peak. Go well past all but 1% of its root mean square.
-        tails = change[1:].square().flip(0).cumsum(0)
+    try:
+        with torch.no_grad(), _Nudged():
+            nearby = response(points)
+    except ValueError:  # The nudge has left the response's domain.
+        return least
+    if not is_resolved(needed := needed_degree(_mixed_coefficients(nearby), tol, noise), SURVEY_DEGREE):
+        # It has kinks, as behind a ReLU, or a very narrow peak. Go well past all but 1% of the change.
+        tails = _mixed_coefficients(nearby - gains)[1:].square().flip(0).cumsum(0)
         needed = max(3 * int(value_range((tails > 1e-4 * tails[-1]).sum())[1]), _ROUGH_DEGREE)
     return max(least, needed)
 
@@ -87,37 +81,27 @@ def _mixed_coefficients(samples: Tensor) -> Tensor:
 
 
 def slope(response: Response) -> Response:
-    """The derivative of an elementwise function."""
-    return lambda values: _jvp(response, [values], [torch.ones_like(values)])
+    """The derivative of an elementwise function, by reverse mode twice, since forward mode does not nest."""
+
+    def derivative(values: Tensor) -> Tensor:
+        gains, pull = vjp(response, values)
+        return vjp(pull, torch.zeros_like(gains))[1]((torch.ones_like(values),))[0]
+
+    return derivative
 
 
-def _jvp(function: Callable[..., Tensor], point: list[Tensor], directions: list[Tensor]) -> Tensor:
-    """By reverse mode twice, since forward mode does not nest."""
-    result, pull = vjp(function, *point)
-    return vjp(pull, torch.zeros_like(result))[1](tuple(directions))[0]
-
-
-class _Captured(TorchFunctionMode):
-    """Collects the tensors that code reads but did not make, such as the parameters of a module."""
+class _Nudged(TorchFunctionMode):
+    """Runs code on slightly other values of the tracked tensors that it reads, none of them close to 0."""
 
     def __init__(self) -> None:
-        self.tensors: dict[int, Tensor] = {}
-        self._made: dict[int, Any] = {}  # Holding them keeps their ids theirs.
+        self._source = seeded(None)
+
+    def _nudged(self, value: Tensor) -> Tensor:
+        if not (value.is_floating_point() and (value.requires_grad or is_tracked(value))):
+            return value
+        value, step = value.detach(), _NUDGE * (1 + uniform(self._source, value.device, *value.shape)).to(value.dtype)
+        return torch.where(value.abs() < _NUDGE**2, step.copysign(value), value * (1 - step))
 
     def __torch_function__(self, function: Any, _: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        read = (t for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor) and id(t) not in self._made)
-        self.tensors.update((id(t), t) for t in read)
-        result = function(*args, **(kwargs or {}))
-        self._made.update((id(t), t) for t in tree_leaves(result))
-        return result
-
-
-class _Replaced(TorchFunctionMode):
-    """Runs code with other tensors in place of those with the given ids."""
-
-    def __init__(self, replacements: dict[int, Tensor]) -> None:
-        self._replacements = replacements
-
-    def __torch_function__(self, function: Any, _: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        args, keywords = tree_map_only(Tensor, lambda t: self._replacements.get(id(t), t), (args, kwargs or {}))
+        args, keywords = tree_map_only(Tensor, self._nudged, (args, kwargs or {}))
         return function(*args, **keywords)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._autograd.apply import edge_form
+from .._autograd.draws import under_draw
 from .._autograd.first_order import once_differentiable
 from .._autograd.signs import random_currents
 from .._autograd.solve import linear_solve
@@ -52,6 +53,7 @@ class Sketch:
             del edges
         self.weight, self.roots = weight, weight.detach().sqrt()
         if is_tracked(weight):
+            weight = under_draw(weight, self.codes[:64])
             degree = circuit.degree.detach()
             faint = weight <= _FAINT * torch.minimum(*(degree.index_select(0, nodes) for nodes in topology.ends))
             if len(faint) and value_range(faint)[1]:

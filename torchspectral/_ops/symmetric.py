@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._autograd.eigen import Family, family_eigen
 from .._autograd.first_order import only_first_order
-from .._autograd.ties import separate_ties, spread_scales
+from .._autograd.ties import separate_ties, value_sizes
 from .._graph import Members, checks
 from .._graph.sparse import sparse_entries
 from .._graph.tracing import eager, untracked, value_range
@@ -85,8 +85,8 @@ def _pairs(family: _Matrices, entries: Tensor, dtype: torch.dtype | None) -> tup
         return matrix[0], vectors
     values, unit = matrix.diagonal(0, 1, 2), ones.new_tensor(max(found.scale for found in family.spectra) or 1.0)
     zero = 4 * torch.finfo(dtype).eps * values.detach().abs().amax() + 1e-14 * unit
-    scales = spread_scales(values, zero, unit)
-    values, vectors = separate_ties(family.members, matrix, vectors, tied, ones, dtype, scales)
+    sizes = value_sizes(values, zero, unit)
+    values, vectors = separate_ties(family.members, matrix, vectors, tied, ones, dtype, sizes)
     return values[0].diag(), vectors
 
 

@@ -101,6 +101,7 @@ class GeneralSpectrum:
             raise ConvergenceError(
                 f"{error}; raise tol, or for a sparse matrix set sigma just beyond the wanted end"
             ) from None
+        basis = np.linalg.qr(basis)[0]  # Later finds are orthogonal only within `tol`, and `resolve` needs more.
         values, turn = np.linalg.eigh(basis.T @ (matrix @ basis))
         return values, basis @ turn
 

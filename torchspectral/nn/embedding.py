@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .._autograd.draws import under_draw
 from .._graph import GraphLike, as_graph, checks
 from .._graph.tracing import eager, raw, untracked
 from .._ops.embedding import diffusion_map, spectral_embedding
@@ -73,7 +74,7 @@ class SpectralEmbedding(Layer):
             return vectors
         members = g._topology.members
         signs = 2 * torch.randint(2, (members.count, self.k), generator=self.generator).to(vectors) - 1
-        return vectors * g._per_node(signs[members.of_node])
+        return under_draw(vectors, signs) * g._per_node(signs[members.of_node])
 
 
 class DiffusionMap(Layer):

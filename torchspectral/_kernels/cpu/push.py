@@ -82,7 +82,9 @@ def _push(graph: tuple, table: Array, met: Array, queue: Array, seeds: Array, ma
                 return _BAD_WEIGHT
             strength += _strength(graph, slot)
             if strength and (slot + 1 == high or neighbours[slot + 1] != neighbours[slot]):
-                _give(graph, table, met, queue, neighbours[slot], pace * strength, eps)
+                # The reciprocal of a subnormal degree overflows.
+                amount = pace * strength if pace < np.inf else (1 - teleport) * moved * (strength / record.degree)
+                _give(graph, table, met, queue, neighbours[slot], amount, eps)
                 strength = 0.0
     return _DONE
 
