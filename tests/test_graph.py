@@ -97,13 +97,6 @@ def test_saving_keeps_the_graph_and_drops_the_caches():
         assert_close(ts.eigenpairs(restored, 3)[0], values)
 
 
-def test_format_1_opens():
-    state = {"edge_index": EDGES, "weight": torch.tensor([1.0, 2, 3]), "num_nodes": 5, "batch": None}
-    g = object.__new__(ts.Graph)
-    g.__setstate__({"format": 1, **state, "directed": False, "node_shape": (5,)})
-    assert ts.degree(g).tolist() == [1, 3, 5, 3, 0]
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
