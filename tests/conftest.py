@@ -4,7 +4,9 @@ import pytest
 import torch
 
 from torchspectral import _kernels
-from torchspectral._solvers import eigen, iterated, linear
+from torchspectral._solvers.eigen import spectrum as eigen
+from torchspectral._solvers.linear import iterated
+from torchspectral._solvers.linear import laplacian as linear
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)

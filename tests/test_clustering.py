@@ -7,7 +7,7 @@ from oracle import assert_close
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import torchspectral as ts
-from torchspectral._ops.clustering import METHODS
+from torchspectral._ops.cuts.clustering import METHODS
 from torchspectral._ops.parts import induced
 
 

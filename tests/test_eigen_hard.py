@@ -8,7 +8,7 @@ import torch
 from oracle import assert_close, gradient
 
 import torchspectral as ts
-from torchspectral._solvers.tactics import Tactics
+from torchspectral._solvers.eigen.escalation import Tactics
 
 
 def check_pairs(g, expected, norm="none", **options):
@@ -107,7 +107,7 @@ def test_outliers_with_tiny_degrees_get_right_entries_and_gradients():
 
 
 def test_a_stall_raises(monkeypatch):
-    monkeypatch.setattr("torchspectral._solvers.lobpcg._MAX_WIDTH", 16)
+    monkeypatch.setattr("torchspectral._solvers.eigen.lobpcg._MAX_WIDTH", 16)
     monkeypatch.setattr(Tactics, "choose", lambda *_: lambda residual, _: torch.randn_like(residual))
     with pytest.raises(ts.ConvergenceError, match="residual of .*tol"):
         ts.eigenpairs(ts.graphs.grid(40, 40), 4)

@@ -11,7 +11,7 @@ from test_eigen_hard import check_pairs
 
 import torchspectral as ts
 from torchspectral._kernels import cpu
-from torchspectral._solvers import lobpcg
+from torchspectral._solvers.eigen import lobpcg
 
 GRAPHS = {
     "tree": lambda: ts.graphs.heavy_tailed(900, 1),

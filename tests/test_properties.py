@@ -18,7 +18,9 @@ from draws import SEEDS, Draw
 
 import torchspectral as ts
 from torchspectral import _kernels
-from torchspectral._solvers import eigen, linear, tactics
+from torchspectral._solvers.eigen import escalation as tactics
+from torchspectral._solvers.eigen import spectrum as eigen
+from torchspectral._solvers.linear import laplacian as linear
 
 OBJECTIVES = "cut", "expansion", "conductance", "ratio", "normalized"
 

@@ -71,7 +71,7 @@ def test_bad_input_is_named(call, message):
 
 
 def test_a_sparse_random_digraph_needs_no_factor(monkeypatch):
-    monkeypatch.delattr("torchspectral._solvers.gmres._direct")
+    monkeypatch.delattr("torchspectral._solvers.linear.gmres._direct")
     g = ts.Graph(torch.randint(20_000, (2, 30_000)), torch.ones(30_000, dtype=torch.float64), 20_000, directed=True)
     x = ts.eigenvector_centrality(g)
     image = torch.zeros_like(x).index_add(0, g.edge_index[1], x[g.edge_index[0]])

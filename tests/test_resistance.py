@@ -8,7 +8,8 @@ import torch
 from oracle import assert_close
 
 import torchspectral as ts
-from torchspectral._ops import blocks, exact_resistance
+from torchspectral._ops import blocks
+from torchspectral._ops.electrical import exact_resistance
 
 
 @pytest.fixture(params=["table", "solves"])
@@ -16,7 +17,7 @@ def route(request, monkeypatch):
     if request.param == "solves":
         monkeypatch.setattr(exact_resistance, "MAX_TABLE_ENTRIES", 0)
         monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 0)
-        monkeypatch.setattr("torchspectral._solvers.linear.DENSE_NODES", 5)
+        monkeypatch.setattr("torchspectral._solvers.linear.laplacian.DENSE_NODES", 5)
 
 
 def dense_resistances(a):

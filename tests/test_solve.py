@@ -10,7 +10,8 @@ from oracle import assert_close
 
 import torchspectral as ts
 from torchspectral._kernels import cpu
-from torchspectral._solvers import iterated, linear
+from torchspectral._solvers.linear import iterated
+from torchspectral._solvers.linear import laplacian as linear
 
 METHODS = ["poisson", "harmonic", "consistency", "soft"]
 

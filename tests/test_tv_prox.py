@@ -9,7 +9,7 @@ from test_eigen_hard import random_graph
 
 import torchspectral as ts
 from torchspectral._autograd.weights import merged_weight
-from torchspectral._solvers.tv_graph import GraphProx
+from torchspectral._solvers.tv.graph import GraphProx
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 GRIDS = [ts.Grid(shape) for shape in [(9,), (1, 6), (5, 7), (3, 4, 3), (4, 1, 3)]]

@@ -8,34 +8,41 @@ import torch
 from . import graphs, nn
 from ._graph import Graph, as_graph
 from ._graph.grid import Grid
-from ._ops.biased import locally_biased_vector
-from ._ops.bounds import cheeger_bounds, mixing_time, spectral_gap, suggest_k
-from ._ops.clustering import spectral_clustering
-from ._ops.cuts import cut_value, normalized_cut_loss, ratio_cut_loss, sweep_cut
-from ._ops.diffusion import heat, lazy_walk, ppr
-from ._ops.eigen import eigenpairs
-from ._ops.embedding import commute_embedding, diffusion_map, spectral_embedding
-from ._ops.filters import polynomial_filter, spectral_filter
-from ._ops.flow_cuts import improve_cut, min_cut
-from ._ops.from_image import image_graph
-from ._ops.from_points import gaussian_graph, knn_graph, radius_graph
-from ._ops.labels import propagate_labels
+from ._ops.construct.image import image_graph
+from ._ops.construct.points import gaussian_graph, knn_graph, radius_graph
+from ._ops.construct.structure import add_self_loops, components, degree, density_normalize, incidence
+from ._ops.cuts.bounds import cheeger_bounds, mixing_time, spectral_gap, suggest_k
+from ._ops.cuts.clustering import spectral_clustering
+from ._ops.cuts.flows import improve_cut, min_cut
+from ._ops.cuts.relaxation import Relaxation, leighton_rao
+from ._ops.cuts.values import cut_value, normalized_cut_loss, ratio_cut_loss, sweep_cut
+from ._ops.diffusion.diffusions import heat, lazy_walk, ppr
+from ._ops.diffusion.filters import polynomial_filter, spectral_filter
+from ._ops.diffusion.ranking import eigenvector_centrality, katz, pagerank
+from ._ops.diffusion.walk_encoding import random_walk_encoding
+from ._ops.electrical.labels import propagate_labels
+from ._ops.electrical.resistance import (
+    commute_time,
+    kirchhoff_index,
+    leverage_scores,
+    resistance,
+    resistance_matrix,
+    sparsify,
+)
+from ._ops.electrical.sketch import resistance_embedding
+from ._ops.electrical.solve import harmonic, solve
+from ._ops.embedding.eigenmaps import commute_embedding, diffusion_map, spectral_embedding
+from ._ops.embedding.eigenpairs import eigenpairs
+from ._ops.embedding.eigsh import eigsh
+from ._ops.embedding.manifold import isomap, kernel_pca, lle, mds
 from ._ops.laplacian import LaplacianOperator, dirichlet_energy, laplacian
-from ._ops.local import community_profile, l1_pagerank, local_cluster, push_pagerank
-from ._ops.manifold import isomap, kernel_pca, lle, mds
-from ._ops.ranking import eigenvector_centrality, katz, pagerank
-from ._ops.relaxation import Relaxation, leighton_rao
-from ._ops.resistance import commute_time, kirchhoff_index, leverage_scores, resistance, resistance_matrix, sparsify
-from ._ops.sketch import resistance_embedding
-from ._ops.solve import harmonic, solve
-from ._ops.structure import add_self_loops, components, degree, density_normalize, incidence
-from ._ops.symmetric import eigsh
+from ._ops.local.biased import locally_biased_vector
+from ._ops.local.push import community_profile, l1_pagerank, local_cluster, push_pagerank
 from ._ops.tv.cheeger import cheeger_cut
 from ._ops.tv.cluster import tv_cluster
 from ._ops.tv.multiclass import multiclass_flow
 from ._ops.tv.prox import TVSpectrum, total_variation, tv_flow, tv_prox, tv_spectrum
 from ._ops.tv.rayleigh import rayleigh_flow
-from ._ops.walk_encoding import random_walk_encoding
 from ._solvers.errors import ConvergenceError
 
 __all__ = [

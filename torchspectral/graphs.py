@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 
 from ._graph import Graph, checks
 from ._graph.topology import MAX_ENTRIES
-from ._ops.from_points import knn_graph
+from ._ops.construct.points import knn_graph
 from ._ops.randomness import seeded
 
 __all__ = [

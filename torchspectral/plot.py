@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from ._autograd.weights import merged_weight
+from ._compat import eager
 from ._extras import needs
 from ._graph import Graph, GraphLike, as_graph, checks
 from ._graph.grid import Grid
-from ._graph.tracing import eager
-from ._ops.cuts import Objective, level_values, node_sizes
-from ._ops.embedding import spectral_embedding
+from ._ops.cuts.values import Objective, level_values, node_sizes
+from ._ops.embedding.eigenmaps import spectral_embedding
 from ._ops.normalize import require_undirected
 from ._ops.parts import detached, require_lone
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from ._autograd.weights import degrees, merged_weight
+from ._compat import is_tracked
 from ._extras import needs
 from ._graph import Graph, as_graph, checks
-from ._graph.tracing import is_tracked
-from ._ops.resistance import resistance
-from ._ops.walk_encoding import random_walk_encoding
+from ._ops.diffusion.walk_encoding import random_walk_encoding
+from ._ops.electrical.resistance import resistance
 from .nn import SpectralEmbedding
 
 with needs("pyg"):

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._graph import Graph, as_graph, checks
 from ._kernels.waiting import torch_thread_count
-from ._ops.clustering import spectral_clustering
-from ._ops.eigen import decompose
-from ._ops.from_points import Cloud, gaussian_graph, knn_graph
+from ._ops.construct.points import Cloud, gaussian_graph, knn_graph
+from ._ops.cuts.clustering import spectral_clustering
+from ._ops.embedding.eigenpairs import decompose
 from ._ops.strays import isolate_strays, stray_nodes
 from ._ops.tv.cluster import tv_cluster
 

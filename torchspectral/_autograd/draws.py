@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._graph.tracing import is_tracked
+from .._compat import is_tracked
 from .primitive import Primitive
 
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Members
-from .._solvers.eigen import EigenProblem, LinkedSpectrum, Spectrum
+from .._solvers.eigen.spectrum import EigenProblem, LinkedSpectrum, Spectrum
 from .apply import apply_laplacian, edge_form
 from .primitive import Primitive, filled, has_overflowed, save
 

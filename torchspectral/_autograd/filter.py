@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._compat import eager, is_transformed, vjp
 from .._graph import Topology
-from .._graph.tracing import eager, is_transformed, vjp
 from .._solvers.chebyshev import Series
 from .apply import apply_laplacian
 

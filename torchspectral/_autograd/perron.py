@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
-from .._solvers.perron import dominant_class
+from .._solvers.eigen.perron import dominant_class
 from .primitive import Primitive
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch._functorch import eager_transforms
 
-from .._graph.tracing import eager, is_tracked, value_range
+from .._compat import eager, is_tracked, value_range
 
 
 class Primitive(torch.autograd.Function):

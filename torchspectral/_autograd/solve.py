@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Members, Topology
-from .._solvers.gmres import GeneralSystem
+from .._solvers.linear.gmres import GeneralSystem
 from .apply import apply_laplacian, edge_form
 from .primitive import Primitive, filled, has_overflowed, save
 

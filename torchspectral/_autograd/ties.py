@@ -16,9 +16,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._compat import is_tracked, is_under_func_grad, value_range
 from .._graph import Members
-from .._graph.tracing import is_tracked, is_under_func_grad, value_range
-from .._solvers.ties import tie_width
+from .._solvers.eigen.ties import tie_width
 from .first_order import only_first_order
 from .primitive import Primitive, filled, save
 

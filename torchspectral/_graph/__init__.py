@@ -2,7 +2,7 @@
 
 from .convert import GraphLike, as_graph
 from .graph import Graph
-from .members import Members
+from .segments import Members
 from .topology import Topology
 
 __all__ = ["Graph", "GraphLike", "Members", "Topology", "as_graph"]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .tracing import raw, untracked, value_range
+from .._compat import raw, untracked, value_range
 
 Scalar = float | Tensor
 MAX_RESULT_ENTRIES = 2**31

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._compat import eager, is_tracked, raw, untracked, value_range
 from .._kernels import Layout
 from . import checks
 from .graph import Graph
 from .sparse import libraries, sparse_entries
 from .topology import MAX_ENTRIES, Topology
-from .tracing import eager, is_tracked, raw, untracked, value_range
 
 GraphLike = Any
 """Whatever `as_graph` accepts."""

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._compat import eager, value_range
 from . import checks
 from .sparse import sparse_entries
 from .topology import Topology
-from .tracing import eager, value_range
 
 
 class Graph:

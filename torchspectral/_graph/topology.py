@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._compat import raw, untracked, value_range
 from .._kernels import Layout, Stencil, cpu, kernels_for
 from . import checks
-from .members import Members
-from .tracing import raw, untracked, value_range
+from .segments import Members
 
 MAX_NODES = 2**30
 MAX_ENTRIES = 2**30

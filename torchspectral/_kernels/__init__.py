@@ -5,7 +5,7 @@ from types import ModuleType
 import torch
 
 from . import cpu, portable
-from .stencil import Layout, Stencil
+from .csr import Layout, Stencil
 
 __all__ = ["Layout", "Stencil", "cpu", "kernels_for"]
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .csr import Layout, Stencil
 from .lattice import Lattice, graph_steps, momentum
-from .stencil import Layout, Stencil
 
 scalars = torch
 """The library for the few numbers that steer an iteration. Here they stay on the device."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from .._graph.tracing import is_transformed
+from .._compat import is_transformed
 
 _BLOCK_ENTRIES = 2**21
 

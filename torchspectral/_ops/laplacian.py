@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from .._autograd.weights import degrees
+from .._compat import eager
 from .._graph import Graph, GraphLike, as_graph, checks
 from .._graph.convert import graph_for_signal
-from .._graph.tracing import eager
 from .normalize import Norm, Normalized, checked_settings, normalize, require_undirected, signal_dtype
 
 MAX_DENSE_ENTRIES = 2**30

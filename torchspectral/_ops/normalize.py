@@ -8,8 +8,8 @@ from torch import Tensor
 
 from .._autograd.apply import apply_laplacian
 from .._autograd.weights import degrees, merged_weight
+from .._compat import is_tracked, value_range
 from .._graph import Graph, Topology, checks
-from .._graph.tracing import is_tracked, value_range
 
 Norm = Literal["none", "sym", "rw", "col"]
 POWERS = {"none": 1.0, "sym": 0.5, "rw": 1.0, "col": 0.0}

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .._autograd.weights import merged_weight
+from .._compat import untracked
 from .._graph import Graph, Members, checks
-from .._graph.tracing import untracked
 
 
 def require_lone(g: Graph) -> Graph:

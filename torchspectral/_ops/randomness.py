@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._graph.tracing import untracked
+from .._compat import untracked
 
 
 def seeded(generator: torch.Generator | None) -> torch.Generator:

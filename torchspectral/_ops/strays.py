@@ -6,8 +6,8 @@ from torch import Tensor
 
 from .._autograd.constant import constant
 from .._autograd.weights import merged_weight
+from .._compat import value_range
 from .._graph import Graph, Members, Topology
-from .._graph.tracing import value_range
 
 
 def stray_nodes(g: Graph, k: int) -> Tensor | None:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .._graph import Graph, checks
-from .._ops.diffusion import heat, lazy_walk, ppr
-from .._ops.filters import BASES, Basis, polynomial_filter
+from .._ops.diffusion.diffusions import heat, lazy_walk, ppr
+from .._ops.diffusion.filters import BASES, Basis, polynomial_filter
 from .._ops.normalize import Norm
 from .signal_layer import SignalLayer
 

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from .._autograd.draws import under_draw
+from .._compat import eager, raw, untracked
 from .._graph import GraphLike, as_graph, checks
-from .._graph.tracing import eager, raw, untracked
-from .._ops.embedding import diffusion_map, spectral_embedding
+from .._ops.diffusion.walk_encoding import random_walk_encoding
+from .._ops.embedding.eigenmaps import diffusion_map, spectral_embedding
 from .._ops.normalize import POWERS, Norm
-from .._ops.walk_encoding import random_walk_encoding
 from .layer import Layer
 
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from .._graph import Graph, checks
-from .._ops.from_points import knn_graph
+from .._ops.construct.points import knn_graph
 from .layer import Layer
 
 

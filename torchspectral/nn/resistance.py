@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._compat import eager
 from .._graph import GraphLike, as_graph, checks
 from .._graph.convert import graph_for_signal
-from .._graph.tracing import eager
-from .._ops.labels import METHODS, Method, propagate_labels
-from .._ops.resistance import resistance
-from .._ops.sketch import resistance_embedding
+from .._ops.electrical.labels import METHODS, Method, propagate_labels
+from .._ops.electrical.resistance import resistance
+from .._ops.electrical.sketch import resistance_embedding
 from .layer import Layer
 
 

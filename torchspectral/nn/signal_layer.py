@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
+from .._compat import eager
 from .._graph import Graph, GraphLike, checks
 from .._graph.convert import graph_for_signal
-from .._graph.tracing import eager
 from .._ops.normalize import POWERS, Norm
 from .layer import Layer
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import Tensor
 
+from .._compat import eager
 from .._graph import checks
 from .._graph.convert import graph_for_signal
 from .._graph.grid import Grid
-from .._graph.tracing import eager
 from .._ops.tv import multiclass, rayleigh
 from .._ops.tv.prox import tv_flow, tv_prox
 from .._ops.tv.signal import Huber, Support

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..stencil import Stencil
+from ..csr import Stencil
 from .jit import WORK_PER_CALL, Array, array, helper, kernel
 from .lanes import count_below
 from .triangular import Elimination, by_small_key, with_room

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..stencil import Stencil
+from ..csr import Stencil
 from .jit import WORK_PER_CALL, Array, kernel
 
 

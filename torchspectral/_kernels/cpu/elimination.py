@@ -7,7 +7,7 @@ the weights are spread. Nodes are named by their place in the order until the en
 import numpy as np
 from torch import Tensor
 
-from ..stencil import Stencil
+from ..csr import Stencil
 from .jit import WORK_PER_CALL, Array, array, inlined, kernel
 from .triangular import Elimination
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..stencil import Stencil
+from ..csr import Stencil
 from .jit import Array, array, kernel
 from .lanes import Tile, fma, load, store, tile_for, times, zeros
 from .products import padded

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..stencil import Stencil
+from ..csr import Stencil
 from .jit import WORK_PER_CALL, Array, array, find_root, helper, indices, kernel
 
 _NODE = np.dtype([("excess", "f8"), ("set", "i4"), ("height", "i4")])

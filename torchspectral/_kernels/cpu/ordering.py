@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..stencil import Stencil
+from ..csr import Stencil
 from .jit import WORK_PER_CALL, Array, array, inlined, kernel
 from .triangular import with_room
 

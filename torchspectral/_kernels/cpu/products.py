@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..stencil import Stencil
+from ..csr import Stencil
 from .jit import WORK_PER_CALL, Array, array, even_span, helper, indices, kernel, row_span, threaded, threads_for
 from .lanes import Tile, fma, load, minus, padded_width, prefetch, store, tile_for, times, total, zeros
 

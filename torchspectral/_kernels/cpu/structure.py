@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..stencil import Layout, Stencil
+from ..csr import Layout, Stencil
 from .jit import Array, array, find_root, helper, indices, kernel, row_span, threaded, threads_for
 from .products import empty
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ..._autograd.constant import constant
+from ..._compat import value_range
 from ..._graph import Members
-from ..._graph.tracing import value_range
 from ..guarded import power, share
 from .domain import Domain
 

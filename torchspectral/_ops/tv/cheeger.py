@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from ..._autograd.weights import merged_weight
+from ..._compat import eager
 from ..._graph import GraphLike, as_graph, checks
-from ..._graph.tracing import eager
-from ..cuts import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
-from ..eigen import decompose
+from ..cuts.values import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
+from ..embedding.eigenpairs import decompose
 from ..normalize import require_undirected
 from ..parts import detached
 from ..randomness import seeded, uniform

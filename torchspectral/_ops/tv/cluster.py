@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from ..._autograd.weights import merged_weight
+from ..._compat import eager
 from ..._graph import Graph, GraphLike, as_graph, checks
 from ..._graph.convert import graph_for_signal
-from ..._graph.tracing import eager
-from ..clustering import cluster_rows, k_means, spectral_clustering, without_strays
-from ..diffusion import lazy_walk
-from ..eigen import within_size
+from ..cuts.clustering import cluster_rows, k_means, spectral_clustering, without_strays
+from ..diffusion.diffusions import lazy_walk
+from ..electrical.labels import label_values, propagate_labels
+from ..embedding.eigenpairs import within_size
 from ..guarded import share
-from ..labels import label_values, propagate_labels
 from ..normalize import require_undirected
 from ..parts import detached, member_by_member
 from ..randomness import draw_seed, seeded

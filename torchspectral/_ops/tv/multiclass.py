@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._compat import eager
 from ..._extras import counted
 from ..._graph import checks
-from ..._graph.tracing import eager
+from ..electrical.labels import label_values
 from ..guarded import power, share
-from ..labels import label_values
 from .balance import quantile, tilted_signs
 from .domain import Domain
 from .signal import Huber, Support, TVSignal

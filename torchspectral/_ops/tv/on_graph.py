@@ -9,12 +9,12 @@ from ..._autograd.constant import constant, label_components, with_derivative_of
 from ..._autograd.signs import downhill_currents
 from ..._autograd.solve import linear_solve
 from ..._autograd.weights import merged_weight
-from ..._graph.tracing import is_tracked
+from ..._compat import is_tracked
 from ..._kernels.lattice import graph_steps
 from ..._kernels.waiting import side_by_side
-from ..._solvers.linear import SymmetricSystem
-from ..._solvers.tv_graph import GraphProx, huber_function, outflow, rises
-from ..circuit import solve_tolerance
+from ..._solvers.linear.laplacian import SymmetricSystem
+from ..._solvers.tv.graph import GraphProx, huber_function, outflow, rises
+from ..electrical.circuit import solve_tolerance
 from .domain import Domain
 
 _THREADED_PAIRS = 20_000

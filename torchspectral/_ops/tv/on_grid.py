@@ -7,10 +7,10 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._autograd.first_order import response
-from ..._graph.tracing import is_tracked, untracked
+from ..._compat import is_tracked, untracked
 from ..._kernels.lattice import Lattice, accelerated, length
-from ..._solvers.tv_graph import huber_function
-from ..._solvers.tv_grid import GridProx, solve_linearized
+from ..._solvers.tv.graph import huber_function
+from ..._solvers.tv.grid import GridProx, solve_linearized
 from .domain import Domain
 
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..._compat import eager
 from ..._extras import counted
 from ..._graph import checks
-from ..._graph.tracing import eager
 from ..guarded import share
 from .signal import Huber, Support, TVSignal
 

@@ -5,9 +5,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from ..._compat import eager, is_tracked, value_range
 from ..._extras import counted
 from ..._graph import checks
-from ..._graph.tracing import eager, is_tracked, value_range
 from ..guarded import power, share
 from .balance import Balance
 from .signal import Huber, Support, TVSignal

@@ -5,10 +5,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from ..._compat import is_tracked, value_range
 from ..._graph import Graph, GraphLike, checks
 from ..._graph.convert import graph_for_signal
 from ..._graph.grid import Grid
-from ..._graph.tracing import is_tracked, value_range
 from ..channels import Channels
 from ..normalize import require_undirected
 from .domain import Domain

@@ -1,0 +1,1 @@
+"""Cuts, clusterings and their bounds."""

@@ -1,0 +1,1 @@
+"""Diffusions, filters and rankings."""

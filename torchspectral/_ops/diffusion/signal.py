@@ -1,0 +1,116 @@
+"""The ways to apply a function of a Laplacian to a signal, which all diffusions and filters share."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._autograd.filter import chebyshev_series
+from ..._compat import is_tracked, value_range
+from ..._graph import GraphLike, checks
+from ..._graph.convert import graph_for_signal
+from ..._solvers.errors import ConvergenceError
+from ..._solvers.operator import row_bounds
+from ..channels import Channels
+from ..embedding.eigenpairs import apply_function, decompose
+from ..normalize import Norm, normalize
+from .responses import SURVEY_DEGREE, Response, chebyshev_points, interpolate, is_resolved, needed_degree, slope
+
+DENSE_FILTER_NODES, _MAX_DENSE_FILTER_NODES = 2048, 4096
+"""Up to the first size a dense decomposition beats a long series, and up to the second it is the last resort."""
+_MAX_SAMPLES = 2**17
+_MAX_FLOAT32_DEGREE = 64
+
+
+class Signal(Channels):
+    """A checked signal on a normalized graph. `rows` is `(n, channels)` in the working precision."""
+
+    def __init__(
+        self, g: GraphLike, x: Any, norm: Norm, tau: checks.Scalar, mass: Any, tol: float | None = None
+    ) -> None:
+        super().__init__(g := graph_for_signal(g, x), "x", x)
+        self.settings, self.parts = {"tau": tau, "mass": mass}, normalize(g, norm, tau, mass)
+        self.norm, self.is_walk = norm, norm != "none" and mass is None
+        self.rows = self.rows.to(self.parts.working_dtype(self.dtype))
+        self.tol = checks.tolerance(tol, 1e-12 if self.dtype == torch.float64 else 1e-5)
+
+    def node_bounds(self) -> Tensor:
+        return row_bounds(self.parts.degree, *self.parts.pencil()[1:])
+
+    def series(self, coefficients: Tensor, bound: float = 2.0, mass: Tensor | None = None) -> Tensor:
+        """`Σ c_k T_k(2 L / bound − I) x`."""
+        weight, shift, own_mass = self.parts.pencil()
+        if len(coefficients) == 1:
+            coefficients = torch.cat([coefficients, torch.zeros_like(coefficients)])
+        rows = self.rows.double() if len(coefficients) > _MAX_FLOAT32_DEGREE else self.rows
+        pencil = weight, shift, own_mass if mass is None else mass
+        series = partial(chebyshev_series, self.parts.topology, bound, self.parts.power, *pencil)
+        sizes = coefficients.detach().abs()
+        if not sizes.numel() or value_range(30 * sizes[1:].sum(0) - sizes[0])[0] >= 0:
+            return series(coefficients, rows)
+        # Close to the identity, the rounding of the constant term would swamp the gradient of the rest.
+        rest = series(torch.cat([torch.zeros_like(coefficients[:1]), coefficients[1:]]), rows)
+        return torch.addcmul(rest, coefficients[0].to(rows.dtype), rows)
+
+    def is_small(self) -> bool:
+        return self.parts.topology.members.largest <= DENSE_FILTER_NODES
+
+    @cached_property
+    def bound(self) -> float:
+        """Of the eigenvalues."""
+        return 2.0 if self.is_walk or not self.graph.num_nodes else value_range(self.node_bounds())[1] or 1.0
+
+    def expanded(
+        self,
+        response: Response,
+        *,
+        exact_at: int | None = None,
+        degree: int | None = None,
+        least: int = 0,
+        noise: float = 2e-16,
+    ) -> Tensor | None:
+        """The response as a series within `tol`, or cut at `degree`; None if that would take too long.
+
+        A response that is a polynomial states its degree in `exact_at`, and one that is not monotone the `least`
+        degree that shows its features. `noise` is the rounding of its values.
+        """
+
+        def coefficients_at(samples: int) -> Tensor:
+            return interpolate(response(chebyshev_points(self.bound, samples, self.graph.device)).double())
+
+        if exact_at is not None and exact_at <= 32:
+            return self.series(coefficients_at(max(exact_at, 1)), self.bound)
+        samples, limit = 64, SURVEY_DEGREE if self.is_small() and exact_at is None else _MAX_SAMPLES
+        while samples < limit and not is_resolved(least, samples):
+            samples *= 2
+        while True:
+            coefficients = coefficients_at(samples)
+            needed = max(needed_degree(coefficients.detach(), self.tol, noise), least)
+            if is_resolved(needed, samples) or (degree is not None and samples >= max(limit, 2 * degree)):
+                return self.series(coefficients[: min(needed, samples if degree is None else degree) + 1], self.bound)
+            if samples >= limit and degree is None:
+                return None
+            samples *= 2
+
+    def on_eigenpairs(self, response: Response, k: int, tol: float | None = None) -> tuple[Tensor, Tensor]:
+        """The response on the k lowest eigenpairs, and their eigenvalues."""
+        parts, members = self.parts, self.parts.topology.members
+        dtype = self.rows.dtype if tol is None else torch.float64
+        matrix, vectors = decompose(self.graph, k, self.norm, tol=tol, dtype=dtype, **self.settings)
+        values = matrix.diagonal(0, 1, 2)
+        functions, points = [response], values.reshape(-1, 1)
+        if is_tracked(matrix):
+            functions += [slope(response), slope(slope(response))]
+            # A root is infinitely steep at 0, but a null eigenvalue does not move.
+            points = points.where(functions[1](points.detach()).isfinite().all(1, keepdim=True), points.detach())
+        derivatives = [function(points).double().unflatten(0, values.shape) for function in functions]
+        derivatives[1:] = [part.nan_to_num(0.0, 0.0, 0.0) for part in derivatives[1:]]
+        along = members.gram(vectors, parts.scale(self.rows.to(vectors.dtype), 2 * parts.power - 1)).double()
+        return members.combine(vectors, apply_function(matrix, derivatives, along)), values
+
+    def on_all_eigenpairs(self, response: Response, advice: str) -> Tensor:
+        """The last resort for a response that no series of sensible length follows."""
+        if self.parts.topology.members.largest > _MAX_DENSE_FILTER_NODES:
+            raise ConvergenceError(f"no series of degree 100,000 is within tol = {self.tol:.0e}; {advice}")
+        return self.on_eigenpairs(response, self.parts.topology.members.largest, 1e-10)[0]

@@ -1,0 +1,84 @@
+"""Return probabilities of random walks."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ..._autograd.apply import apply_laplacian
+from ..._compat import eager, untracked, value_range
+from ..._graph import GraphLike, Topology, as_graph, checks
+from ..._kernels import cpu
+from ..blocks import in_blocks
+from ..normalize import normalize
+
+MAX_WALK_NODES = 50_000
+_FEW_NODES = 128
+
+
+@eager
+def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
+    """`(n, steps)`: the chance that a walk from each node is back there after 1, 2, … steps.
+
+    A walk stays on a node that no edge leaves. Takes directed graphs, and is differentiable in the weights.
+    The work at a node grows with the number of nodes within `steps` of it. Over 50,000 nodes, the product of the two
+    counts is limited to 50,000².
+
+    >>> ts.random_walk_encoding(ts.graphs.path(3), 2)
+    tensor([[0.0000, 0.5000],
+            [0.0000, 1.0000],
+            [0.0000, 0.5000]])
+    """
+    g, steps = as_graph(g), checks.integer("steps", steps)
+    checks.affordable("steps", steps, g.num_nodes)
+    column = _columns(g._topology, steps)
+    parts = normalize(g, "rw")
+    weight, _, mass = parts.pencil()
+    pace = (1 / mass).to(parts.working_dtype(g.dtype))[:, None]
+    count = int(value_range(column)[1]) + 1 if g.num_nodes else 0
+    blocks = in_blocks(partial(_returns, parts.topology, column, pace, steps), count, g.num_nodes, weight)
+    total = sum(blocks, pace.new_zeros(g.num_nodes, steps))
+    return g._per_node(total.to(g.dtype))
+
+
+@untracked()
+def _columns(topology: Topology, steps: int) -> Tensor:
+    """The column in which each node's walk runs. Walks share one if neither can reach the other's start."""
+    size, colours = topology.members.largest, None
+    most = min(size // 2, MAX_WALK_NODES**2 // max(size, 1))
+    if size > _FEW_NODES:
+        both_ways = partial(topology.kernels.compress, topology.ends, topology.num_nodes, True)
+        stencil = both_ways() if topology.directed else topology.stencil
+        colours = cpu.distant_colours(stencil, steps, most)
+    if colours is None and size > MAX_WALK_NODES:
+        raise ValueError(
+            f"in a graph of {size} nodes, walks of {steps} steps are limited to reaching {most}; "
+            "lower steps, or use spectral_embedding, or lazy_walk from chosen nodes"
+        )
+    return topology.members.rank if colours is None else colours.to(topology.ends.device)
+
+
+def _returns(
+    topology: Topology, column: Tensor, pace: Tensor, steps: int, first: int, count: int, weight: Tensor
+) -> Tensor:
+    """Of the nodes whose column is one of `count` from `first`; 0 for the others."""
+    members = topology.members
+    with untracked():
+        kept = members.spread(members.max(column[:, None])[:, 0] >= first)
+        if is_part := not kept.all():  # Most graphs of a batch are too small to have any such node.
+            (topology, pairs), nodes = topology.induced(kept), kept.nonzero()[:, 0]
+    if is_part:
+        part = _walk(topology, pace[nodes], steps, column[nodes, None] - first, count, weight[pairs])
+        return part.new_zeros(len(pace), steps).index_add(0, nodes, part)
+    return _walk(topology, pace, steps, column[:, None] - first, count, weight)
+
+
+def _walk(topology: Topology, pace: Tensor, steps: int, column: Tensor, count: int, weight: Tensor) -> Tensor:
+    started, column = (column >= 0) & (column < count), column.clamp(0, max(count - 1, 0))
+    state = torch.zeros(len(column), topology.kernels.padded_width(count), dtype=pace.dtype, device=pace.device)
+    state, returns = state.scatter(1, column, started.to(pace.dtype)), []
+    for _ in range(steps):
+        state = torch.addcmul(state, pace, apply_laplacian(topology, weight, state), value=-1)
+        returns.append(state.gather(1, column))
+    chances = torch.cat(returns, 1) * started
+    return chances - chances.detach().clamp_max(0)  # Rounding must not make a chance negative.

@@ -1,0 +1,1 @@
+"""Solves, label propagation and resistances."""

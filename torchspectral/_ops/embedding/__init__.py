@@ -1,0 +1,1 @@
+"""Eigenpairs, and the embeddings made of them."""

@@ -1,0 +1,171 @@
+"""Eigenpairs of Laplacians."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._autograd.constant import label_components
+from ..._autograd.eigen import eigen
+from ..._autograd.ties import separate_ties, value_sizes
+from ..._autograd.weights import degrees
+from ..._compat import eager, is_tracked, value_range
+from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._solvers.eigen.accuracy import Accuracy
+from ..._solvers.eigen.spectrum import EigenProblem
+from ..._solvers.eigen.ties import tie_width
+from ..._solvers.operator import row_bounds
+from ..normalize import Norm, Normalized, normalize, require_undirected
+
+
+@eager
+def eigenpairs(
+    g: GraphLike,
+    k: int,
+    norm: Norm = "sym",
+    *,
+    skip_null: bool = False,
+    init: Any = None,
+    tol: float | None = None,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+) -> tuple[Tensor, Tensor]:
+    """The k smallest eigenvalues of `laplacian(g, norm, tau=tau, mass=mass)`, ascending, and their vectors.
+
+    Vectors are orthonormal for `"none"` and `"sym"`; in the inner product of D for `"rw"`, of `D⁻¹` for
+    `"col"`, and of M with `mass`. Null vectors are exact: the constant one, then contrasts between
+    components, largest first.
+
+    Args:
+        g: an undirected graph, in any form that `as_graph` takes.
+        k: the number of pairs, at most the number of nodes.
+        norm: `"none"`, `"sym"`, `"rw"` or `"col"`, as for `laplacian`.
+        skip_null: leave out every zero eigenvalue.
+        init: `(n, k)` vectors of a similar graph, as a warm start. Signs follow them; otherwise each vector's
+            largest entry is positive.
+        tol: bounds each residual `‖L v − λ v‖` relative to the largest eigenvalue asked for, down to
+            rounding. The default is 1e-3, or 1e-10 in float64, and less where eigenvalues crowd.
+        tau: at least 0; `τI` is added to both L and D.
+        mass: `(n,)` positive numbers, or a diagonal matrix M. It takes the place of `norm`: `L v = λ M v`.
+
+    Returns:
+        Values `(k,)` and vectors `(n, k)`. A batch has values `(B, k)`, and pads small graphs with zeros. Both are
+        differentiable in the weights, `tau` and `mass`. At a repeated eigenvalue that holds for every loss that does
+        not depend on the choice of basis; for its sake, tracked copies of a value are spread
+        slightly, by at most 0.2% (1e-9 in float64).
+
+    >>> values, vectors = ts.eigenpairs(ts.graphs.path(3), 2, "none")
+    >>> values
+    tensor([0., 1.])
+    """
+    g = require_undirected(as_graph(g))
+    k = within_size(g, k)
+    settings = {"init": init, "tol": tol, "tau": tau, "mass": mass}
+    matrix, vectors = decompose(g, k, norm, skip_null=skip_null, separate=True, **settings)
+    if g.batch is None and skip_null and value_range(vectors[:, -1]) == (0, 0):
+        raise ValueError(f"k is too large: the graph has fewer than {k} nonzero eigenvalues")
+    return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype, copy=True))
+
+
+def adjacency_vectors(g: Graph, k: int) -> Tensor:
+    """The eigenvectors of A with the k largest eigenvalues. A constant minus A is a Laplacian with a shift."""
+    parts = normalize(g, "none")
+    weight, _, mass = parts.pencil()
+    problem = EigenProblem(
+        parts.topology, k, False, Accuracy(1e-6, tie_width(torch.float64)), torch.float64, False, 0.0
+    )
+    return eigen(problem, weight, parts.degree.max() - parts.degree, mass, None)[1]
+
+
+def default_tolerance(dtype: torch.dtype) -> float:
+    return 1e-10 if dtype == torch.float64 else 1e-3
+
+
+def within_size(g: Graph, k: int, what: str = "pairs") -> int:
+    k = checks.integer("k", k)
+    if g.batch is None and k > g.num_nodes:
+        raise ValueError(f"k is too large: {k} {what} were asked of a graph with {g.num_nodes} nodes")
+    return k
+
+
+def decompose(
+    g: Graph,
+    k: int,
+    norm: Norm,
+    *,
+    drop: int = 0,
+    skip_null: bool = False,
+    skip_isolated: bool = False,
+    separate: bool = False,
+    init: Any = None,
+    tol: float | None = None,
+    tau: checks.Scalar = 0,
+    mass: Any = None,
+    dtype: torch.dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The k pairs after the first `drop`, zero-padded, as the `(B, k, k)` matrix of `eigen` and `(n, k)`.
+
+    Accuracy suits `dtype`, by default the graph's. With `separate`, the matrix is diagonal to autograd too, as
+    `separate_ties` makes it.
+    """
+    checks.affordable("k", k, max(g.num_nodes, g._topology.members.count * k))
+    dtype = torch.promote_types(dtype or g.dtype, torch.float32)
+    accuracy = Accuracy(checks.tolerance(tol, default_tolerance(dtype)), tie_width(dtype), tol is None)
+    parts = normalize(g, norm, tau, mass)
+    topology, weight, working = parts.topology, parts.weight, parts.working_dtype(dtype)
+    start = None
+    if init is not None:
+        init = g._rows("init", init).detach()
+        if init.shape[1] != k:
+            raise ValueError(f"init must have {k} columns, one per vector; got {init.shape[1]}")
+        checks.in_range("init", init)
+        init = init.to(working)
+        start = torch.nn.functional.pad(parts.scale(init, parts.power - 1).detach(), (drop, 0))
+    if not g.num_nodes:
+        return weight.new_zeros(topology.members.count, k, k), weight.new_zeros(0, k)
+    if skip_null and is_tracked(weight) and len(weight) and value_range(weight)[0] == 0:
+        # Joining two components changes which pairs are skipped, so such an edge gets no derivative.
+        labels = label_components(topology, weight)
+        if parts.shift is None or value_range(parts.shift)[1] == 0:
+            tails, heads = g.edge_index.long()
+            g = g.with_weight(g._listed_weight() * (labels[tails] == labels[heads]))
+            parts = normalize(g, norm, tau, mass)
+
+    weight, shift, mass = parts.pencil()
+    settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power, skip_isolated
+    matrix, vectors, tied = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
+    if separate and is_tracked(matrix) and value_range(tied.triu(1))[1]:
+        sizes = _movable_sizes(parts, matrix.diagonal(0, 1, 2))
+        values, vectors = separate_ties(topology.members, matrix, vectors, tied, mass, dtype, sizes)
+        matrix = values.diag_embed()
+    return matrix[:, drop:, drop:], parts.scale(vectors[:, drop:], 1 - parts.power)
+
+
+def _movable_sizes(parts: Normalized, values: Tensor) -> Tensor:
+    """Null eigenvalues stay exactly 0, unless a shift or an edge of weight 0 can move them."""
+    topology, (weight, shift, mass) = parts.topology, parts.pencil()
+    unit = topology.members.max(row_bounds(parts.degree, shift, mass).detach()[:, None])
+    moves = torch.full_like(unit, parts.shift is not None and is_tracked(shift))
+    if len(weight) and value_range(weight)[0] == 0:
+        labels, (tails, heads) = label_components(topology, weight), topology.long_ends
+        is_open = (parts.degree > 0) | (
+            parts.mass is None
+        )  # Normalization gives an isolated node's edges no derivative.
+        is_bridge = (labels[tails] != labels[heads]) & is_open[tails] & is_open[heads]
+        moves = moves + topology.members.sum(degrees(topology, is_bridge.double()))[:, None]
+    sizes = value_sizes(values, 1e-14 * unit, unit.where(unit > 0, 1.0) * (moves > 0))
+    return sizes * ((values > 0) | (moves > 0))
+
+
+def apply_function(matrix: Tensor, derivatives: Sequence[Tensor], x: Tensor) -> Tensor:
+    """`f(matrix) x` for the matrix of `decompose`, from f and optionally f′ and f″ on its diagonal, as `(B, k, ·)`.
+
+    Tied eigenvalues couple in their derivatives, and there a divided difference becomes a slope: the Taylor
+    terms in the coupling are zero in value and supply the first two derivatives.
+    """
+    if len(derivatives) == 1:
+        return derivatives[0] * x
+    (value, slope, bend), coupling = derivatives, matrix - matrix.diagonal(0, 1, 2).diag_embed()
+    coupled = coupling @ x
+    return value * x + (slope * coupled + coupling @ (slope * x) + bend * (coupling @ coupled)) / 2

@@ -1,0 +1,199 @@
+"""The smallest pairs of `(L + diag(shift)) v = λ M v` for each member of a batch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._graph import Members, Topology
+from ..operator import Operator
+from .accuracy import Accuracy
+from .dense import DenseEigen
+from .null_space import NullSpace
+from .sparse import SparseEigen
+from .start import block_width
+
+DENSE_NODES = 160
+"""Up to this size a dense decomposition is the faster one."""
+MAX_DENSE_NODES = 20_000
+_FIXED_COST = 5000
+"""The edges whose products cost as much as starting to iterate."""
+
+
+@dataclass(frozen=True)
+class EigenProblem:
+    topology: Topology
+    k: int
+    skip_null: bool
+    accuracy: Accuracy
+    dtype: torch.dtype
+    shift_varies: bool
+    """Whether derivatives in the shift may be asked for."""
+    readout: float
+    """The caller sees `M^readout v`, so the rule for signs applies to that."""
+    skip_isolated: bool = False
+    """Leave out the nodes without edges, whose entries are then 0."""
+
+
+class Spectrum:
+    """`values` `(B, k)` in float64, M-orthonormal `vectors` `(n, k)`, and `labels` `(B, k)` that tied values share."""
+
+    def __init__(self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> None:
+        self.problem, topology, k = problem, problem.topology, problem.k
+        members, floor, skip_null = topology.members, weight.new_zeros(topology.members.count), problem.skip_null
+        if shifted := bool(shift.any()):
+            # What all eigenvalues share moves no vector. Taking it out lets tolerances and ties see the rest.
+            ratio, skip_null = shift / mass, False
+            floor.scatter_reduce_(0, members.of_node, ratio, "amin", include_self=False)
+            shift = (ratio - members.spread(floor)) * mass
+        self.null = NullSpace(topology, weight, mass, not (shifted and shift.any()))
+        nullity = self.null.dimension
+        shown = nullity.clamp_max(0 if skip_null else k)
+        self._raised = weight.new_zeros(members.count, k)  # Eigenvalues, less the floor.
+        self.vectors = weight.new_zeros(topology.num_nodes, k, dtype=problem.dtype)
+        self.labels = shown.new_full((members.count, k), -1)
+
+        # Iterating pays only while three blocks fit well within the space that is searched.
+        wanted = (k - shown).minimum(members.sizes - nullity)
+        small = (members.sizes <= self._dense_limit()) | (members.sizes - nullity <= 6 * block_width(k))
+        small &= members.sizes > 0
+        self.dense = None
+        if small.any():
+            kept = self._without_surplus(weight) if bool((nullity > k).any()) else members
+            if (largest := int(kept.sizes[: members.count][small].max())) > MAX_DENSE_NODES:
+                raise ValueError(
+                    f"k is too large: {k} pairs of {largest} nodes need a dense decomposition, which is limited "
+                    f"to {MAX_DENSE_NODES} nodes. Keep k below an eighth of the nodes"
+                )
+            chosen, first = small.nonzero()[:, 0], (nullity - members.sizes + kept.sizes[: members.count]) * skip_null
+            pencil = weight, shift, mass
+            self.dense = dense = DenseEigen(topology, kept, *pencil, self.null, chosen, first, k, problem.accuracy.ties)
+            self._raised[dense.members], self.labels[dense.members] = dense.values, dense.labels
+            self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
+
+        # A null vector has a derivative outside the null space only through a shift or a zero-weight bridge.
+        self.null_moves = self.null.exists and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
+        wanted = wanted.clamp_min(1).minimum(members.sizes - nullity) if self.null_moves else wanted
+        self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
+        large = (~small & (wanted > 0)).nonzero()[:, 0].tolist()
+        for member, (nodes, operator) in zip(large, self._operators(large, weight, shift, mass), strict=True):
+            lead, count = int(shown[member]), int(wanted[member])
+            start = None if init is None or lead == k else init[nodes, lead : lead + count]
+            solver = SparseEigen(operator.in_precision(problem.dtype), count, problem.accuracy, start)
+            self.sparse.append((nodes, lead, solver))
+            if lead < k:
+                own = slice(lead, lead + count)
+                self._raised[member, own], self.labels[member, own] = solver.values, solver.labels
+                self.vectors[nodes, own] = solver.vectors.to(problem.dtype)
+
+        column = torch.arange(k, device=weight.device)
+        if width := int(shown.max()) if members.count else 0:
+            is_null = members.spread(column[:width] < shown[:, None])
+            self.vectors[:, :width] = self.null.vectors(width, problem.dtype).where(is_null, self.vectors[:, :width])
+        real = column < (members.sizes - nullity + shown)[:, None]
+        self.labels, self.values = self.labels.where(real, -2 - column), self._raised + floor[:, None] * real
+        self.vectors *= members.spread(self._signs(mass, init))
+
+    def _dense_limit(self) -> Tensor | float:
+        """Iterating costs more with more edges, and decompositions of a batch run side by side."""
+        topology, members = self.problem.topology, self.null.members
+        if members.count == 1 or members.largest <= DENSE_NODES:
+            return DENSE_NODES * (1 + (members.count == 1) * topology.num_pairs / _FIXED_COST) ** (1 / 3)
+        pairs = members.of_node.index_select(0, topology.ends[0]).bincount(minlength=members.count)
+        return DENSE_NODES * (2 + 2 * pairs / _FIXED_COST) ** (1 / 3)
+
+    def _without_surplus(self, weight: Tensor) -> Members:
+        """The members, with their isolated nodes beyond the first k moved to one more."""
+        members, is_isolated = self.null.members, self.problem.topology.degrees(weight) == 0
+        isolated = Members(members.of_node.where(is_isolated, members.count), members.count + 1)
+        is_surplus = is_isolated & (isolated.rank >= self.problem.k)
+        return Members(members.of_node.where(~is_surplus, members.count), members.count + 1)
+
+    def _signs(self, mass: Tensor, init: Tensor | None) -> Tensor:
+        """±1 to agree with `init`, else to make the largest entry positive; near-ties go to the lowest index."""
+        problem, members, vectors = self.problem, self.null.members, self.vectors
+        if init is not None:
+            agreement = members.sum(vectors * mass.to(vectors.dtype)[:, None] * init).sign()
+            if agreement.all():
+                return agreement
+        seen = vectors * mass.pow(problem.readout).to(vectors.dtype)[:, None] if problem.readout else vectors
+        highest, lowest = members.max(seen), members.max(-seen)
+        peak = highest.maximum(lowest) * (1 - problem.accuracy.ties**0.6)
+        signs = torch.where(highest >= peak, 1, -1).to(vectors.dtype)
+        unclear = ((highest >= peak) & (lowest >= peak) & (peak > 0)).any(0).nonzero()[:, 0]
+        if len(unclear):
+            seen, peak = seen[:, unclear], members.spread(peak[:, unclear])
+            countdown = torch.arange(len(seen), 0, -1, dtype=torch.int32, device=seen.device)[:, None]
+            positive_first = members.max(countdown * (seen >= peak)) >= members.max(countdown * (seen <= -peak))
+            signs[:, unclear] = positive_first.to(signs.dtype) * 2 - 1
+        return signs if init is None else agreement.where(agreement != 0, signs)
+
+    def _is_bridged(self) -> bool:
+        tails, heads = self.problem.topology.ends
+        return self.null.count > self.null.members.count and bool(
+            (self.null.labels[tails] != self.null.labels[heads]).any()
+        )
+
+    def _operators(
+        self, chosen: list[int], weight: Tensor, shift: Tensor, mass: Tensor
+    ) -> Iterator[tuple[Any, Operator]]:
+        """The nodes and the operator of each chosen member."""
+        topology, members, labels = (
+            self.problem.topology,
+            self.null.members,
+            self.null.labels if self.null.exists else None,
+        )
+        if not chosen:
+            return
+        if members.count == 1 and 2 * weight.count_nonzero() >= len(weight):
+            yield slice(None), Operator(topology, weight, shift, mass, labels)
+            return
+        owners = members.of_node[topology.ends[0]].where(weight > 0, members.count)
+        nodes_of, pairs_of = members.groups(), Members(owners, members.count + 1).groups()
+        for nodes, pairs in ((nodes_of[member], pairs_of[member]) for member in chosen):
+            own = Topology(members.rank[topology.ends[:, pairs]], len(nodes), None, False)
+            named = None if labels is None else labels[nodes].unique(return_inverse=True)[1]
+            yield nodes, Operator(own, weight[pairs], shift[nodes], mass[nodes], named)
+
+    def resolve(self, load: Tensor) -> Tensor:
+        """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
+        result = torch.zeros_like(load)
+        if self.null.exists and (self.dense is None or len(self.dense.nodes) < len(load)):
+            values = self.null.members.spread(self._raised)
+            result = self.null.mean(load).mul_(torch.where(values > 0, -1 / values, 0).to(load.dtype))
+        for nodes, lead, solver in self.sparse:
+            first = 0 if self.null_moves else lead
+            own = slice(first, min(lead + solver.wanted, self.problem.k))
+            result[nodes, own] += solver.resolve(load[nodes, own], lead - first)
+        if self.dense is not None:
+            result[self.dense.nodes] = self.dense.resolve(load[self.dense.nodes]).to(load.dtype)
+        return result
+
+
+class LinkedSpectrum:
+    """The `Spectrum` of the nodes that have edges, with zeros at the others."""
+
+    def __init__(self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> None:
+        topology, count = problem.topology, problem.topology.members.count
+        is_linked = topology.degrees(weight) > 0
+        self._nodes = nodes = is_linked.nonzero()[:, 0]
+        self._inner: Spectrum | None = None
+        self.values = weight.new_zeros(count, problem.k)
+        self.labels = torch.arange(problem.k, device=weight.device).repeat(count, 1)
+        self.vectors = weight.new_zeros(topology.num_nodes, problem.k, dtype=problem.dtype)
+        if len(nodes):
+            own, pairs = topology.induced(is_linked)
+            start = None if init is None else init[nodes]
+            self._inner = inner = Spectrum(
+                replace(problem, topology=own), weight[pairs], shift[nodes], mass[nodes], start
+            )
+            self.values[: own.members.count], self.labels[: own.members.count] = inner.values, inner.labels
+            self.vectors[nodes] = vars(inner).pop("vectors")
+
+    def resolve(self, load: Tensor) -> Tensor:
+        result = torch.zeros_like(load)
+        if self._inner is not None:
+            result[self._nodes] = self._inner.resolve(load[self._nodes])
+        return result

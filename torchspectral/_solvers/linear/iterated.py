@@ -1,0 +1,173 @@
+"""The large components of a network, as the matrix and preconditioner that conjugate gradients work with."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._graph import Members
+from ..._kernels import cpu
+from ..operator import PRODUCT
+from .coarse import CoarseLevel, HostFactor
+from .network import Network
+
+Method = Literal["diagonal", "coarse", "factor"]
+Scalars = Any
+"""One float64 number for each column, in the back end's `scalars` library."""
+TINY = 1e-300
+_MAX_COPIES, _FACTORED_STEPS, _FLOAT32_DEPTH = 8, 120, 3000
+_STEPS_PER_DIGIT = 25
+"""Beyond it, the next method is quicker. Off the CPU those mean trips to the host, so the limit is higher."""
+_DEVICE_PATIENCE = 50
+
+
+def choose_method(network: Network, digits: float, effort: float) -> tuple[Method, float]:
+    """The quickest preconditioner, and the steps it should take. `effort` is a step's cost over that of one column."""
+    topology, depth = network.topology, network.strong_forest.depth
+    pull = float(network.shift.sum() / network.weight.sum()) if network.is_grounded else 0.0
+    plain = digits * min(0.6 * depth + 1, 2 * math.sqrt(1 + 1 / (pull + TINY)))
+    patience = 1 if topology.kernels is cpu else _DEVICE_PATIENCE
+    if patience == 1 and topology.num_pairs < 300 * plain < 50_000:  # Each step has a fixed cost too.
+        return "factor", 3 * digits
+    if plain < patience * (11 * digits + 30 / effort):
+        return "diagonal", plain
+    # Small graphs and those close to a tree factor in no time. On the rest a factor pays only over many columns.
+    if topology.num_pairs < 1.3 * topology.num_nodes or topology.num_nodes * 6 < 50_000 * effort**0.5:
+        return "factor", 3 * digits
+    return "coarse", 8 * digits
+
+
+class Plan(NamedTuple):
+    method: Method
+    steps: float
+    digits: float
+    effort: float
+    is_stiff: bool
+
+
+def plan(network: Network, tol: float, columns: int) -> Plan:
+    least, most = map(float, network.shift.aminmax())
+    is_stiff = bool(network.is_stiff) or most > 1000 * (network.heaviest + least)
+    digits, effort = max(-math.log10(tol), 2), max(1, columns / 5)
+    method, steps = choose_method(network, digits, effort)
+    return Plan("factor" if is_stiff else method, steps, digits, effort, is_stiff)
+
+
+class _Arrays(NamedTuple):
+    values: Tensor
+    shift: Tensor
+    inverse_diagonal: Tensor
+    share: Tensor
+    ones: Tensor
+
+
+class Descent(NamedTuple):
+    """For a residual r and the preconditioned z: `rᵀr`, `rᵀz`, and the part of z that is constant on aggregates."""
+
+    squared: Scalars
+    energy: Scalars
+    coarse: Tensor
+
+
+class IteratedMatrix:
+    """`(L + diag(shift)) / unit`, with rows renumbered where that pays: `enter` and `leave` translate.
+
+    Attributes:
+        method: the preconditioner: the diagonal, that plus a coarse level, or an approximate Cholesky factor.
+        dtype: the precision of the iteration.
+        steps: after how many steps to `try_harder`.
+    """
+
+    def __init__(self, network: Network, plan: Plan) -> None:
+        self.network, self.kernels, topology = network, network.topology.kernels, network.topology
+        method, expected, self._digits, self._effort, self.is_stiff = plan
+        self.least_shift = float(network.shift.min())
+        self.unit = network.heaviest + self.least_shift
+        self.dtype = torch.float64 if self.is_stiff or network.strong_forest.depth > _FLOAT32_DEPTH else torch.float32
+        self._stencil, self._ordering, self._forest_rows = topology.stencil, None, network.strong_forest.order
+        if self.kernels is cpu and (method == "factor" or expected * self._effort > 55):
+            self._ordering, self._stencil = topology.ordering, topology.ordering.stencil
+            self._forest_rows = self._ordering.position.numpy()[self._forest_rows]
+        self.groups = Members(self.enter(network.components.of_node), network.components.count)
+        self.is_large = torch.from_numpy(~network.is_small).to(network.weight.device)
+        shift, share = self.enter(network.shift) / self.unit, self.enter(network.share)
+        values = self.kernels.fill_slots(
+            self._stencil, network.weight, torch.full_like(shift, 1 / self.unit), shift.dtype
+        )
+        diagonal = torch.segment_reduce(values, "sum", offsets=self._stencil.starts, unsafe=True) + shift
+        inverse = diagonal.reciprocal_().where(self.groups.spread(self.is_large), 0)
+        self._arrays = {torch.float64: _Arrays(values, shift, inverse, share, torch.ones_like(shift))}
+        self._arrays[self.dtype] = _Arrays(*(part.to(self.dtype) for part in self._arrays[torch.float64]))
+        self._copies = 0
+        self._use(method)
+
+    def _use(self, method: Method) -> None:
+        network, self.method, self.labels, self._count = self.network, method, self._stencil.starts[:0], 0
+        self.steps = math.ceil(_STEPS_PER_DIGIT * self._digits * (1 if self.kernels is cpu else _DEVICE_PATIENCE))
+        if method == "factor":
+            self._copies, self.steps = 2 * self._copies or 1 + (self._effort * self._digits > 10), _FACTORED_STEPS
+            excess = self._arrays[torch.float64].shift
+            self._factor = HostFactor(
+                self._stencil, network.weight / self.unit, excess, self.groups.of_node, self._copies, self.dtype
+            )
+        elif method == "coarse":
+            mean_degree = 2 * network.topology.num_pairs / network.topology.num_nodes
+            self._coarse = CoarseLevel(
+                network, math.ceil(0.5 * mean_degree**2 / self._effort**0.4) + 1, self.unit, self.dtype
+            )
+            self.labels, self._count = self.enter(self._coarse.labels), self._coarse.count
+
+    def try_harder(self) -> bool:
+        """Move on to a factor, and then to closer ones in float64. False once nothing is left."""
+        if self._copies >= _MAX_COPIES:
+            return False
+        self.dtype = torch.float64 if self._copies else self.dtype
+        self._use("factor")
+        return True
+
+    def enter(self, x: Tensor) -> Tensor:
+        """As a new tensor."""
+        out = self.kernels.empty(x, *x.shape)
+        return out.copy_(x) if self._ordering is None else self._ordering.enter(x, out)
+
+    def leave(self, x: Tensor, out: Tensor) -> Tensor:
+        return out.copy_(x) if self._ordering is None else out.index_copy_(0, self._ordering.order, x)
+
+    def empty(self, width: int, dtype: torch.dtype) -> Tensor:
+        ones = self._arrays[dtype].ones
+        return self.kernels.empty(ones, len(ones), width)
+
+    def product(self, x: Tensor, out: Tensor, scalars: np.ndarray = PRODUCT) -> Tensor:
+        return self.kernels.recur(self._stencil, *self._arrays[x.dtype][:2], out, x, scalars)[1]
+
+    def dots(self, y: Tensor, x: Tensor) -> Scalars:
+        return self.kernels.scalars.asarray(self.kernels.column_dots(self._arrays[x.dtype].ones, y, x))
+
+    def balance(self, currents: Tensor) -> Tensor:
+        """Remove, in place, the net current that rounding has left in each component."""
+        totals = self.groups.spread(self.groups.sum(currents))
+        return currents.addcmul_(self._arrays[currents.dtype].share[:, None], totals, value=-1)
+
+    def descend(self, residual: Tensor, image: Tensor, step: Scalars) -> Descent:
+        """Take `step image` off the residual, and leave the preconditioned one, but for its coarse part, in `image`."""
+        arrays = self._arrays[residual.dtype]
+        squared, energy, coarse = self.kernels.descend(
+            residual, image, step, arrays.inverse_diagonal, self.labels, self._count
+        )
+        if self.method == "factor":
+            energy = self.dots(residual, self._factor.solve(residual, image))
+        elif self.method == "coarse":
+            load, coarse = coarse, self._coarse.solve(coarse)
+            energy = energy + self.kernels.scalars.asarray((load * coarse).sum(0))
+        if self.network.is_grounded:
+            self.kernels.center(self.groups.of_node, self.groups.count, arrays.share, image)
+        return Descent(squared, energy, coarse)
+
+    def energy_bound(self, residual: Tensor, squared: np.ndarray) -> np.ndarray:
+        """At least the squared energy norm of the error."""
+        forest = self.network.strong_forest
+        forest = forest._replace(order=self._forest_rows, resistance=forest.resistance * self.unit)
+        bound = cpu.routing_energy(forest, self.balance(residual.clone()).cpu())
+        return np.minimum(bound, squared * self.unit / self.least_shift) if self.least_shift else bound

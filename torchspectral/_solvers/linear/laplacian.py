@@ -1,0 +1,175 @@
+"""`(L + diag(shift))⁺ b`: small components by exact elimination, large ones by conjugate gradients."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._graph import Members, Topology
+from ..._kernels import cpu
+from ..errors import ConvergenceError
+from ..operator import laplacian_product
+from . import iterated
+from .cg import conjugate_gradients
+from .coarse import solve_on_host
+from .iterated import IteratedMatrix
+from .network import Network
+
+DENSE_NODES = 400
+_EXACT_WORK = 200, 5000
+"""Multiply-adds for each node up to which an exact factor beats a sampled one: usually, and with weak edges."""
+_MAX_FACTOR_ENTRIES = 2**27
+_MAX_CANCELLATION = 1e24
+FAINTEST, _MAX_ROUNDS = 1e-250, 200
+
+
+class LaplacianSolver:
+    """Holds the factors of one matrix for any number of loads.
+
+    On each component the solution is a constant plus a part whose mean, weighted by the shift, is 0. The constant
+    has a closed form, and without a shift it is 0, so the solvers never meet the null space or a tiny shift.
+    """
+
+    def __init__(self, network: Network, tol: float, columns: int, exact: bool) -> None:
+        self.network, self.tol = network, max(tol / max(network.large_count, 1) ** 0.5, 1e-15)
+        self.matrix: IteratedMatrix | None = None
+        self.factor: cpu.Factor | None = None
+        if network.large_count:
+            plan = iterated.plan(network, self.tol, columns)
+            is_worth = exact or plan.method == "factor"
+            if is_worth and self._eliminate_all(math.inf if exact else _EXACT_WORK[plan.is_stiff]):
+                return
+            self.matrix = IteratedMatrix(network, plan)
+        if network.large_count < network.components.count:
+            sizes = np.diff(network.forest.bounds)
+            nodes, bounds = network.forest.order[network.is_small.repeat(sizes)], sizes[network.is_small].cumsum()
+            self._eliminate(cpu.minimum_degree(network.topology.stencil, network.host, nodes, np.append(0, bounds)))
+
+    def _eliminate(self, order: np.ndarray) -> None:
+        network = self.network
+        found = cpu.eliminate(network.topology.stencil, network.host, network.shift.cpu(), order)
+        self.factor = cpu.assemble(network.topology.num_nodes, found, torch.float64)
+
+    def _eliminate_all(self, work: float) -> bool:
+        network = self.network
+        shape = network.components.count, network.forest.depth
+        if (order := cpu.affordable_order(network.topology.stencil, network.host, *shape, work)) is not None:
+            self._eliminate(order)
+            self.matrix = None
+        return order is not None
+
+    def _iterated(self, load: Tensor) -> Tensor:
+        try:
+            return load if self.matrix is None else conjugate_gradients(self.matrix, load, self.tol)
+        except ConvergenceError:
+            if not self._eliminate_all((_MAX_FACTOR_ENTRIES / len(load)) ** 2 / 2):
+                raise
+        return load
+
+    def solve(self, right: Tensor) -> Tensor:
+        """For `(n, columns)` in float64."""
+        network, components, (n, columns) = self.network, self.network.components, right.shape
+        kernels = network.topology.kernels
+        right = right if network.units is None else right / network.units[:, None]
+        totals = components.sum(right)
+        load = kernels.empty(right, n, kernels.padded_width(columns))
+        load[:, columns:] = 0
+        torch.addcmul(right, network.share[:, None], components.spread(totals), value=-1, out=load[:, :columns])
+        solution = self._iterated(load)
+        if self.factor is not None:
+            solve_on_host(self.factor, np.ones(n), load, solution)
+        kernels.center(components.of_node, components.count, network.share, solution)
+        solution = solution if solution.shape[1] == columns else solution[:, :columns].clone()
+        if network.is_grounded:
+            solution += components.spread(torch.where(network.ground[:, None] > 0, totals / network.ground[:, None], 0))
+        return solution
+
+
+class SymmetricSystem:
+    """Keeps a solver for each set of weights that it meets: one, or under `vmap` one for each sample.
+
+    Attributes:
+        exact: eliminate components of every size.
+        by_degree: centre loads and solutions by degree, where only differences of potential matter. A plain mean
+            would drown them in the huge potential of a node that is barely attached.
+    """
+
+    def __init__(self, topology: Topology, tol: float, by_degree: bool) -> None:
+        self.topology, self.tol, self.by_degree, self.exact = topology, tol, by_degree, False
+        self._solvers: dict[tuple[int, int], LaplacianSolver] = {}
+
+    def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
+        if not right.numel():
+            return torch.zeros_like(right)
+        key = weight.data_ptr(), shift.data_ptr()  # The solver holds both, so no other tensor gets these addresses.
+        if key not in self._solvers:
+            network = Network(self.topology, weight.detach(), shift.detach(), DENSE_NODES, self.by_degree)
+            self._solvers[key] = LaplacianSolver(network, self.tol, right.shape[1], self.exact)
+        return self._solvers[key].solve(right)
+
+
+class RowwiseSystem(SymmetricSystem):
+    """For a positive shift, under which a solution fades with the distance from its load. Every row is accurate.
+
+    By iterative refinement on the residuals that are large for their own row. Each round reaches rows some ten decades
+    smaller, down to `FAINTEST` of the largest.
+    """
+
+    def __init__(self, topology: Topology, accuracy: float) -> None:
+        super().__init__(topology, 1e-11, False)
+        self.accuracy = accuracy
+
+    def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
+        solution = torch.zeros_like(right)
+        if not right.any():
+            return solution
+        product, diagonal = (
+            laplacian_product(self.topology, weight, False, right.dtype),
+            self.topology.degrees(weight) + shift,
+        )
+        residual, members = right, self.topology.members
+        for _ in range(_MAX_ROUNDS):
+            unit = members.spread(members.max(residual.abs()).amax(1, keepdim=True).clamp_min(1e-300))
+            solution.addcmul_(super().solve(weight, shift, residual / unit, False), unit)
+            residual, sizes = (
+                (right - product(solution)).addcmul_(shift[:, None], solution, value=-1),
+                solution.abs().amax(1),
+            )
+            floor = 1e-10 * FAINTEST * members.spread(members.max(sizes[:, None])[:, 0])
+            is_wrong = residual.abs().amax(1) > (self.accuracy * shift + 1e-14 * diagonal) * sizes + diagonal * floor
+            if not is_wrong.any():
+                return solution
+            residual *= is_wrong[:, None]
+        raise ConvergenceError("the scores far from the labels did not settle; narrow the range of the weights")
+
+
+def refuse_loose_clusters(topology: Topology, weight: Tensor) -> Tensor:
+    """Currents inside a cluster cancel only up to rounding, and what is left leaks through the edges that attach it."""
+    if len(weight) and weight.where(weight > 0, torch.inf).min() * _MAX_CANCELLATION < weight.max():
+        factor = cpu.sample_elimination(
+            topology.stencil, weight.cpu(), torch.zeros(topology.num_nodes), 1, torch.float64
+        )
+        ratios = topology.degrees(weight).numpy(force=True)[factor.order] / np.where(
+            factor.pivots, factor.pivots, np.inf
+        )
+        if ratios.max() > _MAX_CANCELLATION:
+            raise ValueError(
+                f"the nodes around node {factor.order[ratios.argmax()]} hang on edges {ratios.max():.0e} times "
+                f"lighter than their own, and the limit is {_MAX_CANCELLATION:.0e}; set such weights to 0, or widen "
+                "the bandwidth"
+            )
+    return weight.new_empty(0)
+
+
+def resistance_table(
+    topology: Topology, groups: Members, row_starts: Tensor, size: int, dtype: torch.dtype, weight: Tensor
+) -> Tensor:
+    """`size` numbers: the resistance of i and j in one group at `row_starts[i] + rank[j]`, and 0 elsewhere."""
+    bounds = np.append(groups.starts.numpy(force=True), topology.num_nodes)
+    excess = torch.zeros(topology.num_nodes, dtype=torch.float64, device="cpu")
+    order = cpu.minimum_degree(topology.stencil, weight.cpu(), groups.order.numpy(force=True), bounds)
+    factor = cpu.eliminate(topology.stencil, weight.cpu(), excess, order)
+    table = torch.from_numpy(np.zeros(size, np.float64 if dtype == torch.float64 else np.float32))
+    cpu.write_resistances(factor, bounds, table, row_starts.cpu(), groups.rank.cpu())
+    return table.to(weight.device, dtype)

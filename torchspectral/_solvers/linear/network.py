@@ -1,0 +1,59 @@
+"""What a linear solver needs to know about `L + diag(shift)` before it chooses a method."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._graph import Members, Topology
+from ..._kernels import cpu
+
+_WEAK = 1e-3
+"""An edge below this share of the heaviest is weak. What hangs on weak edges alone barely shows in any norm."""
+
+
+class Network:
+    """The components of a weighted graph, and a forest that spans them.
+
+    Attributes:
+        given: the weight and the shift as they came, held so that their addresses stay theirs.
+        units: if components differ in scale, what each node's row was divided by, so that one iteration suits all.
+        ground: each component's total shift.
+        share: each node's part of that, or without a shift of its component's size, or volume if `by_degree`.
+        is_small: on the host, whether each component has at most `small` nodes.
+        is_stiff: whether a large component is held together by weak edges.
+        strong_forest: unless it is, a forest that spans the large components without them.
+    """
+
+    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, small: int, by_degree: bool) -> None:
+        self.topology, self.given = topology, (weight, shift)
+        self.forest = self.strong_forest = cpu.spanning_forest(topology.stencil, weight.cpu(), 0.0)
+        sizes, labels = np.diff(self.forest.bounds), np.zeros(topology.num_nodes, np.int64)
+        if len(sizes) > 1:
+            labels[self.forest.order] = np.arange(len(sizes)).repeat(sizes)
+        self.components = Members(torch.from_numpy(labels).to(weight.device), len(sizes))
+        self.is_small = sizes <= small
+        self.large_count, self.is_stiff = len(sizes) - int(self.is_small.sum()), False
+        self.units = self._units(weight, shift) if self.large_count and len(sizes) > 1 else None
+        if self.units is not None:
+            weight, shift = weight / self.units.index_select(0, topology.ends[0]), shift / self.units
+            self.forest = self.strong_forest = cpu.spanning_forest(topology.stencil, weight.cpu(), 0.0)
+        self.weight, self.shift, self.host = weight, shift, (host := weight.cpu())
+        lightest, self.heaviest = map(float, host.aminmax()) if len(host) else (0.0, 0.0)
+        self.floor = _WEAK * self.heaviest
+        if self.large_count and lightest < self.floor:
+            strong = cpu.spanning_forest(topology.stencil, host, self.floor)
+            self.is_stiff = (~self.is_small[labels[strong.order[strong.bounds[:-1]]]]).sum() > self.large_count
+            self.strong_forest = self.forest if self.is_stiff else strong
+        self.ground = self.components.sum(shift)
+        self.is_grounded = bool(self.ground.any())
+        ground = self.components.spread(self.ground)
+        mass = topology.degrees(weight).clamp_min(1e-300) if by_degree else torch.ones_like(shift)
+        self.share = torch.where(ground > 0, shift / ground, mass / self.components.spread(self.components.sum(mass)))
+
+    def _units(self, weight: Tensor, shift: Tensor) -> Tensor | None:
+        components, degree = self.components, self.topology.degrees(weight)
+        least = torch.zeros(components.count, dtype=shift.dtype, device=shift.device)
+        least.scatter_reduce_(0, components.of_node, shift, "amin", include_self=False)
+        units = components.sum(degree) / components.sizes + least
+        low, high = units.where(components.sizes > 1, units.max()).aminmax()
+        return None if high <= 30 * low else components.spread(units.where(units > 0, 1))
