@@ -8,7 +8,7 @@ import torch
 from oracle import assert_close, gradient
 
 import torchspectral as ts
-from torchspectral._solvers.eigen.escalation import Tactics
+from torchspectral._solvers.eigen.policy import Policy
 
 
 def check_pairs(g, expected, norm="none", **options):
@@ -108,7 +108,7 @@ def test_outliers_with_tiny_degrees_get_right_entries_and_gradients():
 
 def test_a_stall_raises(monkeypatch):
     monkeypatch.setattr("torchspectral._solvers.eigen.lobpcg._MAX_WIDTH", 16)
-    monkeypatch.setattr(Tactics, "choose", lambda *_: lambda residual, _: torch.randn_like(residual))
+    monkeypatch.setattr(Policy, "choose", lambda *_: lambda residual, _: torch.randn_like(residual))
     with pytest.raises(ts.ConvergenceError, match="residual of .*tol"):
         ts.eigenpairs(ts.graphs.grid(40, 40), 4)
 
@@ -139,7 +139,7 @@ def test_weights_far_below_tau(norm, scale):
 
 
 def test_backward_on_a_spectrum_too_crowded_for_tol_needs_no_factor(monkeypatch):
-    monkeypatch.setattr(Tactics, "try_harder", lambda _: False)
+    monkeypatch.setattr(Policy, "try_harder", lambda _: False)
     g = oracle.learnable(ts.graphs.expander(20_000, 8))
     vectors = ts.eigenpairs(g, 16, tol=2e-2)[1]
     assert gradient((vectors * torch.randn_like(vectors)).sum(), g.weight)[0].isfinite().all()

@@ -26,10 +26,8 @@ GRAPHS = {
 @pytest.mark.parametrize("name", GRAPHS)
 def test_the_factor_solves_with_as_little_fill_as_superlu(name):
     g = oracle.weighted(ts.Graph(GRAPHS[name]()._topology.ends, None, GRAPHS[name]().num_nodes))
-    n, stencil, shift = g.num_nodes, g._topology.stencil, torch.rand(g.num_nodes, dtype=torch.float64)
-    found = cpu.eliminate(
-        stencil, g.weight, shift, cpu.minimum_degree(stencil, g.weight, np.arange(n), np.array([0, n]))
-    )
+    n, csr, shift = g.num_nodes, g._topology.csr, torch.rand(g.num_nodes, dtype=torch.float64)
+    found = cpu.eliminate(csr, g.weight, shift, cpu.minimum_degree(csr, g.weight, np.arange(n), np.array([0, n])))
     matrix, b = oracle.pencil(oracle.adjacency(g), "none", shift)[0], torch.randn(n, 8, dtype=torch.float64)
     assert_close(matrix @ cpu.solve_factored(cpu.assemble(n, found, torch.float64), np.ones(n), b), b, 1e-11)
     peer = splu(sp.csc_array(matrix.numpy()), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})

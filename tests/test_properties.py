@@ -18,7 +18,7 @@ from draws import SEEDS, Draw
 
 import torchspectral as ts
 from torchspectral import _kernels
-from torchspectral._solvers.eigen import escalation as tactics
+from torchspectral._solvers.eigen import policy as policy
 from torchspectral._solvers.eigen import spectrum as eigen
 from torchspectral._solvers.linear import laplacian as linear
 
@@ -462,5 +462,5 @@ def test_drawn_graphs(seed, name, monkeypatch):
         monkeypatch.setattr(linear, "DENSE_NODES", 3)
     if seed % 8 == 3:  # And the way of those that fill in.
         monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
-        monkeypatch.setattr(tactics, "_EXACT_WORK", (-1, -1))
+        monkeypatch.setattr(policy, "_EXACT_WORK", (-1, -1))
     CHECKS[name](Trial(seed, directed=name in ("walks", "rankings") and seed % 3 == 2))

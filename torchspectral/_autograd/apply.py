@@ -55,7 +55,7 @@ class _EdgeForm(Primitive):
         if not topology.directed:
             return topology.kernels.edge_form(topology.ends, y, x).double()
         out = x.new_zeros(topology.num_pairs)  # Arcs are sorted by tail, so slots and arcs coincide.
-        topology.kernels.add_slot_form(topology.stencil, y, x, 1.0, out)
+        topology.kernels.add_slot_form(topology.csr, y, x, 1.0, out)
         return out.double()
 
     @staticmethod

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._graph import Members
+from .._graph import Segments
 from .._solvers.eigen.spectrum import EigenProblem, LinkedSpectrum, Spectrum
 from .apply import apply_laplacian, edge_form
 from .primitive import Primitive, filled, has_overflowed, save
@@ -41,7 +41,7 @@ class Family(ABC):
     It keeps the solvers' state. `vmap` solves several problems; a ticket, batched like any tensor, picks one.
     """
 
-    def __init__(self, members: Members) -> None:
+    def __init__(self, members: Segments) -> None:
         self.members = members
         self.spectra: list[Any] = []
 
@@ -159,8 +159,8 @@ class _Resolve(Primitive):
 
     @staticmethod
     def forward(solved: Family, *args: Tensor) -> Tensor:
-        *_, ticket, load = args
-        return load * torch.nan if has_overflowed(load) else solved.spectra[int(ticket)].resolve(load)
+        *_, ticket, rhs = args
+        return rhs * torch.nan if has_overflowed(rhs) else solved.spectra[int(ticket)].resolve(rhs)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
@@ -170,11 +170,11 @@ class _Resolve(Primitive):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
         solved, members = ctx.solved, ctx.solved.members
-        *point, load, z = ctx.saved_tensors
+        *point, rhs, z = ctx.saved_tensors
         mass, matrix, vectors, tied = point[2:6]
         y = _Resolve.apply(solved, *point, grad)
         grads = solved.pull_back(ctx.needs_input_grad[1:], -y, matrix, z)
-        g_border = -members.combine(y, tied * members.gram(load, vectors))
+        g_border = -members.combine(y, tied * members.gram(rhs, vectors))
         g_border = g_border - members.combine(z, tied * members.gram(grad, vectors))
         if grads[2] is not None:
             grads[2] = grads[2] + _row_dots(g_border, vectors)
@@ -183,11 +183,11 @@ class _Resolve(Primitive):
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor) -> Tensor:  # type: ignore[override]
         solved, members = ctx.solved, ctx.solved.members
-        *point, load, z = ctx.saved_tensors
+        *point, rhs, z = ctx.saved_tensors
         mass, matrix, vectors, tied = point[2:6]
-        d_weight, d_shift, d_mass, d_matrix, d_vectors, *_constants, d_load = tangents
+        d_weight, d_shift, d_mass, d_matrix, d_vectors, *_constants, d_rhs = tangents
         d_border = _scaled(d_mass, vectors) + _scaled(mass, d_vectors)
-        d_load = d_load - solved.perturb(d_weight, d_shift, d_mass, matrix, z)
-        d_load = d_load + _scaled(mass, members.combine(z, d_matrix))
-        d_load = d_load - members.combine(d_border, tied * members.gram(vectors, load))
-        return _Resolve.apply(solved, *point, d_load) - members.combine(vectors, tied * members.gram(d_border, z))
+        d_rhs = d_rhs - solved.perturb(d_weight, d_shift, d_mass, matrix, z)
+        d_rhs = d_rhs + _scaled(mass, members.combine(z, d_matrix))
+        d_rhs = d_rhs - members.combine(d_border, tied * members.gram(vectors, rhs))
+        return _Resolve.apply(solved, *point, d_rhs) - members.combine(vectors, tied * members.gram(d_border, z))

@@ -5,21 +5,21 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._kernels import Stencil
+from .._kernels import CSR
 from .linear import linear
 
 _BLOCK_ENTRIES = 2**20
 
 
-def path_sums(stencil: Stencil, before: Tensor, lengths: Tensor) -> Tensor:
+def path_sums(csr: CSR, before: Tensor, lengths: Tensor) -> Tensor:
     """`(n, n)`, from a length for each slot. `before[s, j]` precedes j on the way from s, and is negative at s."""
-    return linear(partial(_along_paths, stencil, False), partial(_along_paths, stencil, True), before, lengths)
+    return linear(partial(_along_paths, csr, False), partial(_along_paths, csr, True), before, lengths)
 
 
-def _along_paths(stencil: Stencil, adjoint: bool, before: Tensor, x: Tensor) -> Tensor:
+def _along_paths(csr: CSR, adjoint: bool, before: Tensor, x: Tensor) -> Tensor:
     """By pointer doubling. Its steps commute, so the adjoint takes them in the same order."""
     n, nodes = len(before), torch.arange(len(before), device=before.device)
-    keys, slots = (stencil.rows.long() * n + stencil.neighbours).sort()
+    keys, slots = (csr.rows.long() * n + csr.neighbours).sort()
     out, height = x.new_zeros(len(keys)) if adjoint else x.new_empty(n, n), max(1, _BLOCK_ENTRIES // n)
     for first in range(0, n, height):
         rows = slice(first, first + height)

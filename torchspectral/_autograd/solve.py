@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from .._graph import Members, Topology
+from .._graph import Segments, Topology
 from .._solvers.linear.gmres import GeneralSystem
 from .apply import apply_laplacian, edge_form
 from .primitive import Primitive, filled, has_overflowed, save
@@ -29,7 +29,7 @@ def shifted_solve(
     return _Solve.apply(GeneralSystem(topology, tol), transposed, weight, shift, right)
 
 
-def inverse_form(system: System, groups: Members, weight: Tensor, shift: Tensor, right: Tensor) -> Tensor:
+def inverse_form(system: System, groups: Segments, weight: Tensor, shift: Tensor, right: Tensor) -> Tensor:
     """`bᵀ K⁺ b` for each column and each group of nodes that no edge leaves. Its gradient needs no solve."""
     return _InverseForm.apply(system.topology, groups, weight, shift, right, linear_solve(system, weight, shift, right))
 
@@ -75,7 +75,9 @@ class _InverseForm(Primitive):
     """`2 bᵀu − uᵀ K u` is stationary in u, so only higher derivatives pass through the solution."""
 
     @staticmethod
-    def forward(topology: Topology, groups: Members, weight: Tensor, shift: Tensor, right: Tensor, u: Tensor) -> Tensor:
+    def forward(
+        topology: Topology, groups: Segments, weight: Tensor, shift: Tensor, right: Tensor, u: Tensor
+    ) -> Tensor:
         return groups.sum(right * u)
 
     @staticmethod

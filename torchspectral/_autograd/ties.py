@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from .._compat import is_tracked, is_under_func_grad, value_range
-from .._graph import Members
+from .._graph import Segments
 from .._solvers.eigen.ties import tie_width
 from .first_order import only_first_order
 from .primitive import Primitive, filled, save
@@ -31,7 +31,7 @@ _REFUSAL = (
 
 
 def separate_ties(
-    members: Members, matrix: Tensor, vectors: Tensor, tied: Tensor, mass: Tensor, dtype: torch.dtype, sizes: Tensor
+    members: Segments, matrix: Tensor, vectors: Tensor, tied: Tensor, mass: Tensor, dtype: torch.dtype, sizes: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Values `(B, k)` and vectors from the results of `family_eigen`, for a caller who gets both in `dtype`.
 
@@ -79,7 +79,7 @@ def _offsets(values: Tensor, spacing: Tensor, is_tied: Tensor) -> Tensor:
 
 @dataclass
 class _State:
-    members: Members
+    members: Segments
     eps: float
     is_reversed: bool
     """Whether `torch.func` also takes a gradient, so that tangents serve a second derivative."""

@@ -2,7 +2,7 @@
 
 from .convert import GraphLike, as_graph
 from .graph import Graph
-from .segments import Members
+from .segments import Segments
 from .topology import Topology
 
-__all__ = ["Graph", "GraphLike", "Members", "Topology", "as_graph"]
+__all__ = ["Graph", "GraphLike", "Segments", "Topology", "as_graph"]

@@ -9,7 +9,7 @@ from .._compat import untracked, value_range
 from .._kernels import kernels_for
 
 
-class Members:
+class Segments:
     """Which graph each node belongs to. Per-node blocks are `(n, k)`; per-member ones lead with `count`."""
 
     def __init__(self, of_node: Tensor, count: int) -> None:

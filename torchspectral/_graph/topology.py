@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from .._compat import raw, untracked, value_range
-from .._kernels import Layout, Stencil, cpu, kernels_for
+from .._kernels import CSR, Layout, cpu, kernels_for
 from . import checks
-from .segments import Members
+from .segments import Segments
 
 MAX_NODES = 2**30
 MAX_ENTRIES = 2**30
 _CACHED_BYTES = 2**22
-_OF_PAIRS = "members", "pieces", "long_ends", "stencil", "incoming", "ordering"
+_OF_PAIRS = "members", "pieces", "long_ends", "csr", "incoming", "ordering"
 
 
 class Ordering(NamedTuple):
@@ -24,12 +24,12 @@ class Ordering(NamedTuple):
     order: Tensor
     position: Tensor
     depth: Tensor
-    stencil: Stencil
+    csr: CSR
 
-    def enter(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+    def permute(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         return torch.index_select(x, 0, self.order, out=out)
 
-    def leave(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+    def unpermute(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         return torch.index_select(x, 0, self.position, out=out)
 
 
@@ -88,7 +88,7 @@ class Topology:
     def is_scattered(self, row_bytes: int) -> bool:
         """Whether neighbours lie so far apart, in a block with rows of that size, that `ordering` may pay."""
         is_large = self.kernels is cpu and self.num_nodes * row_bytes > _CACHED_BYTES
-        return is_large and 8 * self.stencil.bandwidth > self.num_nodes
+        return is_large and 8 * self.csr.bandwidth > self.num_nodes
 
     def degrees(self, weight: Tensor) -> Tensor:
         """The sum of pair weights at each node; for arcs, of those that leave it."""
@@ -96,16 +96,16 @@ class Topology:
 
     @cached_property
     @untracked()
-    def members(self) -> Members:
+    def members(self) -> Segments:
         if self.batch is None:
-            return Members(self.pair_of.new_zeros(self.num_nodes), 1)
-        return Members(self.batch, int(self.batch.max()) + 1 if self.num_nodes else 0)
+            return Segments(self.pair_of.new_zeros(self.num_nodes), 1)
+        return Segments(self.batch, int(self.batch.max()) + 1 if self.num_nodes else 0)
 
     @cached_property
     @untracked()
-    def pieces(self) -> Members:
+    def pieces(self) -> Segments:
         """The components along all listed edges, whatever their weights."""
-        return Members(*self.kernels.label_components(self.ends, self.share.new_ones(self.num_pairs), self.num_nodes))
+        return Segments(*self.kernels.label_components(self.ends, self.share.new_ones(self.num_pairs), self.num_nodes))
 
     @cached_property
     @untracked()
@@ -115,12 +115,12 @@ class Topology:
 
     @cached_property
     @untracked()
-    def stencil(self) -> Stencil:
+    def csr(self) -> CSR:
         return self.kernels.compress(self.ends, self.num_nodes, not self.directed)
 
     @cached_property
     @untracked()
-    def incoming(self) -> Stencil:
+    def incoming(self) -> CSR:
         """Of a directed graph's reversed arcs. What flows in may dwarf a node's own terms, so it is not centred."""
         return replace(self.kernels.compress(self.ends.flip(0), self.num_nodes, False), is_centred=False)
 
@@ -132,20 +132,20 @@ class Topology:
 
     @cached_property
     @untracked()
-    def listings(self) -> tuple[Stencil, Tensor]:
-        """A stencil of the listed entries, with repeats side by side, and each slot's part of its entry's weight."""
+    def listings(self) -> tuple[CSR, Tensor]:
+        """A CSR of the listed entries, with repeats side by side, and each slot's part of its entry's weight."""
         pairs, entries = self.pair_of.sort(stable=True)
         nodes = torch.arange(self.num_nodes * self.has_loops, dtype=torch.int32, device=self.ends.device)
         found = self.kernels.compress(torch.cat([self.ends, nodes.expand(2, -1)], 1)[:, pairs], self.num_nodes, True)
-        stencil = Stencil(found.starts, found.neighbours, entries.int()[found.edges])
-        return stencil, (self.share / (1 + (self.pair_of >= self.num_pairs)))[stencil.edges]
+        csr = CSR(found.starts, found.neighbours, entries.int()[found.edges])
+        return csr, (self.share / (1 + (self.pair_of >= self.num_pairs)))[csr.edges]
 
     @cached_property
     @untracked()
     def ordering(self) -> Ordering:
-        order, depth = self.kernels.breadth_first(self.stencil)
+        order, depth = self.kernels.breadth_first(self.csr)
         position = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
-        return Ordering(order, position, depth, self.kernels.renumber(self.stencil, order, position))
+        return Ordering(order, position, depth, self.kernels.renumber(self.csr, order, position))
 
 
 def _check_batch(batch: Tensor, edges: Tensor, num_nodes: int) -> None:

@@ -5,9 +5,9 @@ from types import ModuleType
 import torch
 
 from . import cpu, portable
-from .csr import Layout, Stencil
+from .csr import CSR, Layout
 
-__all__ = ["Layout", "Stencil", "cpu", "kernels_for"]
+__all__ = ["CSR", "Layout", "cpu", "kernels_for"]
 
 _BACKENDS: dict[str, ModuleType] = {"cpu": cpu}
 

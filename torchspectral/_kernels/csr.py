@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Stencil:
+class CSR:
     """Compressed rows: node i has the slots `starts[i]:starts[i + 1]`. All indices are int32."""
 
     starts: Tensor

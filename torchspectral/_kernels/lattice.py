@@ -21,10 +21,10 @@ class Lattice:
             mask.select(axis, -1).fill_(False)
         self.masks = torch.nn.functional.pad(masks.flatten(1), self.margins)
 
-    def enter(self, rows: Tensor, fill: float = 0.0) -> Tensor:
+    def permute(self, rows: Tensor, fill: float = 0.0) -> Tensor:
         return torch.nn.functional.pad(rows.T, self.margins, value=fill).contiguous()
 
-    def leave(self, x: Tensor) -> Tensor:
+    def unpermute(self, x: Tensor) -> Tensor:
         return x[:, self.margins[0] : self.margins[0] + self.size].T.contiguous()
 
     def gradient(self, u: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .csr import Layout, Stencil
+from .csr import CSR, Layout
 from .lattice import Lattice, graph_steps, momentum
 
 scalars = torch
@@ -39,7 +39,7 @@ def _rises(x: Tensor, tails: Tensor, heads: Tensor) -> Tensor:
 
 
 def recur(
-    stencil: Stencil,
+    csr: CSR,
     values: Tensor,
     diagonal: Tensor,
     previous: Tensor,
@@ -52,13 +52,13 @@ def recur(
 
     With `(a, b, c) = scalars[k]`, step k makes `a A current + b current + c previous + factors[k] source`,
     where `(A x)_i = diagonal_i x_i + Σ_slots value (x_i − x_neighbour)`. If c is 0, `previous` is not read.
-    Differences keep the small products of smooth vectors accurate. A stencil that is not centred drops that `x_i`.
+    Differences keep the small products of smooth vectors accurate. A CSR that is not centred drops that `x_i`.
     """
     for k, (scale, offset, carry) in enumerate(scalars.tolist()):
         previous.mul_(carry) if carry else previous.zero_()
         for part in _chunks(len(values), current.shape[1]):
-            rows, neighbours = stencil.rows[part], stencil.neighbours[part]
-            rises = _rises(current, rows, neighbours) if stencil.is_centred else -current.index_select(0, neighbours)
+            rows, neighbours = csr.rows[part], csr.neighbours[part]
+            rises = _rises(current, rows, neighbours) if csr.is_centred else -current.index_select(0, neighbours)
             previous.index_add_(0, rows.long(), rises.mul_(scale * values[part, None]))
         previous.addcmul_(diagonal[:, None], current, value=scale).add_(current, alpha=offset)
         if source is not None and factors is not None:
@@ -100,11 +100,11 @@ def edge_form(ends: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return out
 
 
-def add_slot_form(stencil: Stencil, y: Tensor, x: Tensor, scale: float, out: Tensor) -> None:
+def add_slot_form(csr: CSR, y: Tensor, x: Tensor, scale: float, out: Tensor) -> None:
     """Add `scale Σ_c y_ic (x_ic − x_jc)` to each slot, of row i and neighbour j."""
     for part in _chunks(len(out), x.shape[1]):
-        rows = stencil.rows[part]
-        out[part].add_(_rises(x, rows, stencil.neighbours[part]).mul_(y.index_select(0, rows)).sum(1), alpha=scale)
+        rows = csr.rows[part]
+        out[part].add_(_rises(x, rows, csr.neighbours[part]).mul_(y.index_select(0, rows)).sum(1), alpha=scale)
 
 
 def column_dots(mass: Tensor, y: Tensor, x: Tensor) -> Tensor:
@@ -257,18 +257,18 @@ def merge(edge_index: Tensor, num_nodes: int, directed: bool) -> Layout:
     return Layout(ends, torch.where(loop, len(keys) + low, pair_of), share, counts[way].float())
 
 
-def _stencil(rows: Tensor, neighbours: Tensor, edges: Tensor, num_nodes: int) -> Stencil:
+def _csr(rows: Tensor, neighbours: Tensor, edges: Tensor, num_nodes: int) -> CSR:
     rows, order = rows.sort(stable=True)
     starts = torch.searchsorted(rows, torch.arange(num_nodes + 1, device=rows.device), out_int32=True)
-    return Stencil(starts, neighbours[order], edges[order])
+    return CSR(starts, neighbours[order], edges[order])
 
 
-def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
+def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> CSR:
     """Give each edge a slot at its first end, and with `both_ways` at its second too."""
     edges = torch.arange(ends.shape[1], dtype=torch.int32, device=ends.device)
     if both_ways:
         ends, edges = torch.cat([ends, ends.flip(0)], 1), edges.repeat(2)
-    return _stencil(ends[0], ends[1], edges, num_nodes)
+    return _csr(ends[0], ends[1], edges, num_nodes)
 
 
 def label_components(ends: Tensor, weight: Tensor, num_nodes: int) -> tuple[Tensor, int]:
@@ -285,24 +285,24 @@ def label_components(ends: Tensor, weight: Tensor, num_nodes: int) -> tuple[Tens
     return labels, len(roots)
 
 
-def breadth_first(stencil: Stencil) -> tuple[Tensor, Tensor]:
+def breadth_first(csr: CSR) -> tuple[Tensor, Tensor]:
     """An order that keeps neighbours close in memory, and a depth that changes by at most 1 along an edge.
 
     Both only serve speed. A search is sequential, so this back end keeps the order and gives depth 0.
     """
-    order = torch.arange(stencil.num_nodes, device=stencil.starts.device)
+    order = torch.arange(csr.num_nodes, device=csr.starts.device)
     return order, torch.zeros_like(order)
 
 
-def renumber(stencil: Stencil, order: Tensor, position: Tensor) -> Stencil:
-    """The stencil in which node `order[i]` is called i; `position` is the inverse of `order`."""
+def renumber(csr: CSR, order: Tensor, position: Tensor) -> CSR:
+    """The CSR in which node `order[i]` is called i; `position` is the inverse of `order`."""
     position = position.int()
-    return _stencil(position[stencil.rows], position[stencil.neighbours], stencil.edges, stencil.num_nodes)
+    return _csr(position[csr.rows], position[csr.neighbours], csr.edges, csr.num_nodes)
 
 
-def fill_slots(stencil: Stencil, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
+def fill_slots(csr: CSR, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
     """For each slot, its edge's weight times its row's scale."""
-    return (weight[stencil.edges] * row_scale[stencil.rows]).to(dtype)
+    return (weight[csr.edges] * row_scale[csr.rows]).to(dtype)
 
 
 def eigh(stacks: list[Tensor]) -> list[tuple[Tensor, Tensor]]:

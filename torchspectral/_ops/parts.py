@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._autograd.weights import merged_weight
 from .._compat import untracked
-from .._graph import Graph, Members, checks
+from .._graph import Graph, Segments, checks
 
 
 def require_lone(g: Graph) -> Graph:
@@ -66,7 +66,7 @@ def member_by_member(g: Graph, find: Callable[[Graph, Tensor | slice], Tensor], 
     if g.batch is None:
         return find(g, slice(None))
     members, edges, weight = g._topology.members, g.edge_index.long(), g.weight.reshape(-1)
-    entries = Members(members.of_node[edges[0]], members.count)
+    entries = Segments(members.of_node[edges[0]], members.count)
     edges, weights = members.rank[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
     parts = zip(edges.split(entries.sizes.tolist(), 1), weights, members.groups(), strict=True)
     found = [find(Graph(index, own, len(nodes)), nodes) for index, own, nodes in parts if len(nodes)]

@@ -7,7 +7,7 @@ from torch import Tensor
 from .._autograd.constant import constant
 from .._autograd.weights import merged_weight
 from .._compat import value_range
-from .._graph import Graph, Members, Topology
+from .._graph import Graph, Segments, Topology
 
 
 def stray_nodes(g: Graph, k: int) -> Tensor | None:
@@ -34,7 +34,7 @@ def _strays(topology: Topology, k: int, weight: Tensor) -> Tensor:
     )
     sizes, owners = labels.bincount(), labels.new_zeros(count).scatter_(0, labels, members.of_node)
     order = (owners * (topology.num_nodes + 1) + sizes).argsort()
-    size, within = sizes[order].double(), Members(owners[order], members.count)
+    size, within = sizes[order].double(), Segments(owners[order], members.count)
     largest, linked = within.spread(within.max(size[:, None]))[:, 0], size * (size > 1)
     left = within.spread(within.sizes) - within.rank
     is_stray = (size**3 <= largest) | (size**2 < largest) & (size <= within.running_sum(linked) - linked)

@@ -25,20 +25,20 @@ class Series:
         self.width = self.kernels.padded_width(self.columns)
         is_repaid = len(coefficients) * self.width > _REPAID and topology.is_scattered(self.width * x.element_size())
         self.ordering = topology.ordering if is_repaid else None
-        self.stencil = topology.stencil if self.ordering is None else self.ordering.stencil
+        self.csr = topology.csr if self.ordering is None else self.ordering.csr
         scale = self._inner(2 / bound / self.mass)
-        self.values = self.kernels.fill_slots(self.stencil, weight, scale, x.dtype)
+        self.values = self.kernels.fill_slots(self.csr, weight, scale, x.dtype)
         self.diagonal = (self._inner(shift) * scale).to(x.dtype)
         self.factors = x.new_zeros(len(coefficients), self.width)
         self.factors[:, : self.columns] = coefficients
 
     def _inner(self, x: Tensor) -> Tensor:
-        return x if self.ordering is None else self.ordering.enter(x, self.kernels.empty(x, *x.shape))
+        return x if self.ordering is None else self.ordering.permute(x, self.kernels.empty(x, *x.shape))
 
     def _outer(self, x: Tensor) -> Tensor:
-        return x if self.ordering is None else self.ordering.leave(x, self.kernels.empty(x, *x.shape))
+        return x if self.ordering is None else self.ordering.unpermute(x, self.kernels.empty(x, *x.shape))
 
-    def _enter(self, x: Tensor, exponent: float) -> Tensor:
+    def _to_block(self, x: Tensor, exponent: float) -> Tensor:
         """`M^exponent x` as a block, which is new unless it is x."""
         rows = self._inner(x)
         if not exponent and self.width == self.columns:
@@ -49,10 +49,10 @@ class Series:
         return block
 
     def _own(self, x: Tensor, exponent: float) -> Tensor:
-        block = self._enter(x, exponent)
+        block = self._to_block(x, exponent)
         return self._empty().copy_(block) if block is x else block
 
-    def _leave(self, block: Tensor, exponent: float) -> Tensor:
+    def _from_block(self, block: Tensor, exponent: float) -> Tensor:
         """`M^exponent block`, which may overwrite it."""
         x = self._outer(
             block
@@ -65,7 +65,7 @@ class Series:
         return self.kernels.empty(self.values, self.topology.num_nodes, self.width)
 
     def _steps(self, pair: tuple[Tensor, Tensor], scalars: np.ndarray, *source: Tensor) -> tuple[Tensor, Tensor]:
-        return self.kernels.recur(self.stencil, self.values, self.diagonal, *pair, scalars, *source)
+        return self.kernels.recur(self.csr, self.values, self.diagonal, *pair, scalars, *source)
 
     def _clenshaw(self, source: Tensor) -> tuple[Tensor, Tensor]:
         scalars = np.tile([2.0, -2.0, -1.0], (len(self.factors) - 1, 1))
@@ -76,10 +76,10 @@ class Series:
     def __call__(self, x: Tensor, *, transposed: bool = False, keep: bool = False) -> Tensor:
         """With `keep`, remember b_1 for `gradients`."""
         exponent = -self.power if transposed else self.power - 1
-        last, total = self._clenshaw(self._enter(x, exponent))
+        last, total = self._clenshaw(self._to_block(x, exponent))
         if keep:
             self._last = last
-        return self._leave(total, -exponent)
+        return self._from_block(total, -exponent)
 
     def gradients(self, x: Tensor, y: Tensor, grad: Tensor, needs: tuple[bool, ...]) -> list[Tensor | None]:
         """Of `⟨grad, y⟩` in `(weight, shift, mass, coefficients, x)`, for `y = self(x, keep=True)`.
@@ -87,7 +87,7 @@ class Series:
         The differential is `Σ_k γ_k ⟨M t_k, dB b_(k+1)⟩` for `t_k = T_k(B) M^-power grad`. On `[−1, 1]` Clenshaw's
         recurrence is as stable backwards as forwards, so the b_k are recomputed and never stored.
         """
-        kernels, for_graph, source = self.kernels, any(needs[:3]), self._enter(x, self.power - 1)
+        kernels, for_graph, source = self.kernels, any(needs[:3]), self._to_block(x, self.power - 1)
         adjoints = self._empty(), self._own(grad, -self.power)
         if for_graph:
             sums = self._own(y, self.power - 1), self._empty().copy_(self._last)
@@ -102,21 +102,21 @@ class Series:
                 break
             gamma = 2.0 if k else 1.0
             if for_graph:
-                kernels.add_slot_form(self.stencil, adjoints[1], sums[1], gamma, slots)
+                kernels.add_slot_form(self.csr, adjoints[1], sums[1], gamma, slots)
                 if for_nodes:
                     nodes.add_(kernels.row_dots(adjoints[1], sums[1]), alpha=gamma)
                 sums = self._steps(sums, np.array([[gamma, -gamma, -1]]), source, factor[None])
             adjoints = self._steps(adjoints, np.array([[gamma, -gamma, 1 - gamma]]))
 
-        g_x = self._leave(total, self.power)
+        g_x = self._from_block(total, self.power)
         grads: list[Tensor | None] = [None] * 4 + [g_x]
         if needs[0]:
-            pairs = kernels.sum_at_ends(self.stencil.edges[None], slots, self.topology.num_pairs)
+            pairs = kernels.sum_at_ends(self.csr.edges[None], slots, self.topology.num_pairs)
             grads[0] = pairs.double().mul_(2 / self.bound)
         if needs[1]:
             grads[1] = self._outer(nodes).double() * (2 / self.bound)
         if needs[2]:
-            inner = torch.segment_reduce(slots.mul_(self.values), "sum", offsets=self.stencil.starts, unsafe=True)
+            inner = torch.segment_reduce(slots.mul_(self.values), "sum", offsets=self.csr.starts, unsafe=True)
             inner = self._outer(inner.addcmul_(nodes, self.diagonal))
             outer = kernels.row_dots(grad, y) - kernels.row_dots(g_x, x) if self.power != 1 else 0
             grads[2] = (1 - self.power) * outer / self.mass - inner

@@ -26,17 +26,17 @@ def laplacian_product(
     topology: Topology, weight: Tensor, transposed: bool, dtype: torch.dtype
 ) -> Callable[[Tensor], Tensor]:
     """The map from a block of any width to `L x`, or to `Lᵀ x`."""
-    kernels, stencil, n = topology.kernels, topology.stencil, topology.num_nodes
+    kernels, csr, n = topology.kernels, topology.csr, topology.num_nodes
     diagonal = weight.new_zeros(n, dtype=dtype)
     if transposed and topology.directed:
-        stencil = topology.incoming
+        csr = topology.incoming
         diagonal = topology.degrees(weight).to(dtype)
-    values = kernels.fill_slots(stencil, weight, weight.new_ones(n), dtype)
+    values = kernels.fill_slots(csr, weight, weight.new_ones(n), dtype)
 
     def product(x: Tensor) -> Tensor:
         columns, width = x.shape[1], kernels.padded_width(x.shape[1])
         block = (x if width == columns else torch.nn.functional.pad(x, (0, width - columns))).contiguous()
-        out = kernels.recur(stencil, values, diagonal, kernels.empty(x, n, width), block, PRODUCT)[1]
+        out = kernels.recur(csr, values, diagonal, kernels.empty(x, n, width), block, PRODUCT)[1]
         return out if width == columns else out[:, :columns].clone()
 
     return product
@@ -46,21 +46,21 @@ class Operator:
     """`A = M⁻¹ (L + diag(shift)) / unit`, with its spectrum in `[0, 1]`, on blocks of columns.
 
     A is self-adjoint in the inner product of `mass`, which is M scaled to mean 1. Rows are renumbered for
-    locality: `enter` and `leave` translate. `labels` names the components, if their indicators are null
+    locality: `permute` and `unpermute` translate. `labels` names the components, if their indicators are null
     vectors; solvers stay orthogonal to those. Blocks are contiguous, of a width that `kernels` accepts.
     """
 
     def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None) -> None:
         self.topology, self.kernels, self.size = topology, topology.kernels, topology.num_nodes
-        self.ordering, self.stencil = topology.ordering, topology.ordering.stencil
-        self.enter, self.leave = self.ordering.enter, self.ordering.leave
+        self.ordering, self.csr = topology.ordering, topology.ordering.csr
+        self.permute, self.unpermute = self.ordering.permute, self.ordering.unpermute
         self.mass_unit, degree = float(mass.mean()), topology.degrees(weight)
         self.unit = float(row_bounds(degree, shift, mass).max()) or 1.0
         self.weight = weight / (self.unit * self.mass_unit)
-        self.exact_mass = self.enter(mass) / self.mass_unit
-        self.exact_diagonal = self.enter(shift / (mass * self.unit))
-        self.stiffness = self.enter(degree / (mass * self.unit)) + self.exact_diagonal
-        self.nullity, self.labels = 0, None if labels is None else self.enter(labels)
+        self.exact_mass = self.permute(mass) / self.mass_unit
+        self.exact_diagonal = self.permute(shift / (mass * self.unit))
+        self.stiffness = self.permute(degree / (mass * self.unit)) + self.exact_diagonal
+        self.nullity, self.labels = 0, None if labels is None else self.permute(labels)
         self.prominence = self.exact_mass  # Each node's mass over the mean of its component.
         if self.labels is not None:
             volume = self.labels.bincount(self.exact_mass)
@@ -75,7 +75,7 @@ class Operator:
         """A copy that can compute, in `dtype`."""
         other = copy.copy(self)
         other.dtype, other.eps = dtype, torch.finfo(dtype).eps
-        other.values = self.kernels.fill_slots(self.stencil, self.weight, 1 / self.exact_mass, dtype)
+        other.values = self.kernels.fill_slots(self.csr, self.weight, 1 / self.exact_mass, dtype)
         other.mass, other.diagonal = self.exact_mass.to(dtype), self.exact_diagonal.to(dtype)
         other.share = None if self.labels is None else self.exact_share.to(dtype)
         return other
@@ -109,7 +109,7 @@ class Operator:
         factors: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         factors = None if factors is None else factors.to(current)
-        return self.kernels.recur(self.stencil, self.values, self.diagonal, previous, current, scalars, source, factors)
+        return self.kernels.recur(self.csr, self.values, self.diagonal, previous, current, scalars, source, factors)
 
     def apply(self, x: Tensor, shifts: Tensor | None = None, out: Tensor | None = None) -> Tensor:
         """`A x − x diag(shifts)`."""
@@ -134,7 +134,7 @@ class Operator:
 
     def layer_quotient(self) -> float:
         """The Rayleigh quotient of breadth-first depth: a cheap bound that is tiny on long, thin graphs."""
-        depth = self.enter(self.ordering.depth).to(self.dtype)[:, None]
+        depth = self.permute(self.ordering.depth).to(self.dtype)[:, None]
         depth = depth - (self.mass @ depth) / self.size if self.labels is None else self.remove_null(depth)
         norm = float(self.dots(depth, depth))
         return float(self.dots(depth, self.apply(depth))) / norm if norm > 0 else 1.0

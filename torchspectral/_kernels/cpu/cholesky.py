@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..csr import Stencil
+from ..csr import CSR
 from .jit import WORK_PER_CALL, Array, array, helper, kernel
 from .lanes import count_below
 from .triangular import Elimination, by_small_key, with_room
@@ -45,8 +45,8 @@ def _add(nodes: Array, edges: Array, free: int, i: int, j: int, weight: float, c
 
 
 @kernel
-def _load_graph(stencil: tuple, weight: Array, copies: int, edges: Array) -> int:
-    starts, neighbours, listed = stencil
+def _load_graph(csr: tuple, weight: Array, copies: int, edges: Array) -> int:
+    starts, neighbours, listed = csr
     used = 0
     for i in range(len(starts) - 1):
         for slot in range(starts[i], starts[i + 1]):
@@ -167,14 +167,12 @@ def _ever_used(edges: Array, free: Any) -> int:
     return ~free
 
 
-def sample_elimination(
-    stencil: Stencil, weight: Tensor, excess: Tensor, copies: int, dtype: torch.dtype
-) -> Elimination:
+def sample_elimination(csr: CSR, weight: Tensor, excess: Tensor, copies: int, dtype: torch.dtype) -> Elimination:
     """Factor with each edge split into `copies`: more copies give a closer and larger factor."""
-    n, real = stencil.num_nodes, np.dtype(f"f{dtype.itemsize}")
-    nodes, edges = np.zeros(n, _NODE), np.empty(copies * (len(stencil.neighbours) // 2) + 1, _EDGE)
+    n, real = csr.num_nodes, np.dtype(f"f{dtype.itemsize}")
+    nodes, edges = np.zeros(n, _NODE), np.empty(copies * (len(csr.neighbours) // 2) + 1, _EDGE)
     nodes["excess"] = array(excess)
-    used = _load_graph(stencil.arrays, array(weight), copies, edges)
+    used = _load_graph(csr.arrays, array(weight), copies, edges)
     scratch = np.empty(n, _NEIGHBOUR), np.empty(n + 8, np.int32), np.empty(n, _NEIGHBOUR)
     pivots, starts, order = np.empty(n), np.zeros(n + 1, np.uint32), np.empty(n, np.uint32)
     columns, ratios = np.empty(0, np.uint32), np.empty(0, real)

@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..csr import Stencil
+from ..csr import CSR
 from .jit import WORK_PER_CALL, Array, kernel
 
 
 @kernel
-def _colour(stencil: tuple, reach: int, node: int, seen: Array, taken: Array, ball: Array, colours: Array) -> int:
+def _colour(csr: tuple, reach: int, node: int, seen: Array, taken: Array, ball: Array, colours: Array) -> int:
     """Go on from `node` for a while. Returns the next, or −1 if more nodes are within reach than `ball` holds."""
-    (starts, neighbours, _), work = stencil, 0
+    (starts, neighbours, _), work = csr, 0
     while node < len(colours) and 4 * work < WORK_PER_CALL:
         ball[0], seen[node], head, tail = node, node, 0, 1
         for _ in range(reach):
@@ -29,10 +29,10 @@ def _colour(stencil: tuple, reach: int, node: int, seen: Array, taken: Array, ba
     return node
 
 
-def distant_colours(stencil: Stencil, reach: int, most: int) -> Tensor | None:
+def distant_colours(csr: CSR, reach: int, most: int) -> Tensor | None:
     """Nodes of one colour are over `reach` edges apart. None if some node has more than `most` within that."""
-    n, node = stencil.num_nodes, 0
+    n, node = csr.num_nodes, 0
     seen, taken, colours = np.full(n, -1, np.int32), np.full(most + 1, -1, np.int32), np.full(n, most, np.uint32)
     while 0 <= node < n:
-        node = _colour(stencil.arrays, reach, node, seen, taken, np.empty(most, np.uint32), colours)
+        node = _colour(csr.arrays, reach, node, seen, taken, np.empty(most, np.uint32), colours)
     return None if node < 0 else torch.from_numpy(colours.astype(np.int64))

@@ -7,7 +7,7 @@ the weights are spread. Nodes are named by their place in the order until the en
 import numpy as np
 from torch import Tensor
 
-from ..csr import Stencil
+from ..csr import CSR
 from .jit import WORK_PER_CALL, Array, array, inlined, kernel
 from .triangular import Elimination
 
@@ -94,11 +94,11 @@ def _finish(order: Array, starts: Array, columns: Array, ratios: Array) -> None:
             ratios[heaviest], ratios[last] = ratios[last], ratios[heaviest]
 
 
-def eliminate(stencil: Stencil, weight: Tensor, excess: Tensor, order: Array) -> Elimination:
+def eliminate(csr: CSR, weight: Tensor, excess: Tensor, order: Array) -> Elimination:
     """The nodes in `order`, which no positive weight leaves."""
-    rows, place = len(order), np.zeros(stencil.num_nodes, np.uint32)
+    rows, place = len(order), np.zeros(csr.num_nodes, np.uint32)
     place[order] = np.arange(rows, dtype=np.uint32)
-    graph, tree = (*stencil.arrays, array(weight), order, place), tuple(np.full((3, rows), rows, np.uint32))
+    graph, tree = (*csr.arrays, array(weight), order, place), tuple(np.full((3, rows), rows, np.uint32))
     starts = np.zeros(rows + 1, np.uint32)
     _lay_out(graph, tree, starts[1:], starts[:0])
     np.cumsum(starts, out=starts)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..csr import Stencil
+from ..csr import CSR
 from .jit import Array, array, kernel
 from .lanes import Tile, fma, load, store, tile_for, times, zeros
 from .products import padded
@@ -27,8 +27,8 @@ class Forest(NamedTuple):
 
 
 @kernel
-def _grow(stencil: tuple, weight: Array, floor: float, place: Array, forest: tuple) -> tuple[int, int]:
-    (starts, neighbours, edges), (order, bounds, parent, resistance) = stencil, forest
+def _grow(csr: tuple, weight: Array, floor: float, place: Array, forest: tuple) -> tuple[int, int]:
+    (starts, neighbours, edges), (order, bounds, parent, resistance) = csr, forest
     tail = trees = deepest = 0
     for seed in range(len(order)):
         if place[seed] >= 0:
@@ -51,9 +51,9 @@ def _grow(stencil: tuple, weight: Array, floor: float, place: Array, forest: tup
     return trees, deepest
 
 
-def spanning_forest(stencil: Stencil, weight: Tensor, floor: float) -> Forest:
+def spanning_forest(csr: CSR, weight: Tensor, floor: float) -> Forest:
     """Search breadth first along weights above `floor`."""
-    n = stencil.num_nodes
+    n = csr.num_nodes
     order, bounds, parent, resistance = (
         np.empty(n, np.int64),
         np.empty(n + 1, np.int64),
@@ -61,7 +61,7 @@ def spanning_forest(stencil: Stencil, weight: Tensor, floor: float) -> Forest:
         np.empty(n),
     )
     trees, depth = _grow(
-        stencil.arrays, array(weight), floor, np.full(n, -1, np.int32), (order, bounds, parent, resistance)
+        csr.arrays, array(weight), floor, np.full(n, -1, np.int32), (order, bounds, parent, resistance)
     )
     return Forest(order, bounds[: trees + 1], parent, resistance, depth)
 
@@ -86,10 +86,8 @@ def routing_energy(forest: Forest, currents: Tensor) -> Array:
 
 
 @kernel
-def _aggregate(
-    stencil: tuple, weight: Array, floor: float, seeds: Array, size: int, queue: Array, labels: Array
-) -> int:
-    (starts, neighbours, edges), count = stencil, 0
+def _aggregate(csr: tuple, weight: Array, floor: float, seeds: Array, size: int, queue: Array, labels: Array) -> int:
+    (starts, neighbours, edges), count = csr, 0
     for seed in seeds:
         if labels[seed] >= 0:
             continue
@@ -114,8 +112,8 @@ def _aggregate(
     return count
 
 
-def aggregates(stencil: Stencil, weight: Tensor, floor: float, seeds: Array, size: int) -> tuple[Tensor, int]:
+def aggregates(csr: CSR, weight: Tensor, floor: float, seeds: Array, size: int) -> tuple[Tensor, int]:
     """Label balls of about `size` nodes along weights above `floor`, and count them. Scraps join a neighbour."""
-    labels = np.full(stencil.num_nodes, -1, np.int32)
-    count = _aggregate(stencil.arrays, array(weight), floor, seeds, size, np.empty(len(labels), np.uint32), labels)
+    labels = np.full(csr.num_nodes, -1, np.int32)
+    count = _aggregate(csr.arrays, array(weight), floor, seeds, size, np.empty(len(labels), np.uint32), labels)
     return torch.from_numpy(labels), count

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..csr import Stencil
+from ..csr import CSR
 from .jit import WORK_PER_CALL, Array, array, find_root, helper, indices, kernel
 
 _NODE = np.dtype([("excess", "f8"), ("set", "i4"), ("height", "i4")])
@@ -216,13 +216,13 @@ def _judge(ends: Array, arcs: Array, mass: Array, f: Array, u: Array) -> tuple[f
 
 
 def level_exactly(
-    stencil: Stencil, tol: float, ends: Tensor, capacity: Tensor, mass: Tensor, f: Tensor, flow: Tensor, u: Tensor
+    csr: CSR, tol: float, ends: Tensor, capacity: Tensor, mass: Tensor, f: Tensor, flow: Tensor, u: Tensor
 ) -> tuple[Tensor, Tensor]:
     """From a feasible `flow` and the signal u that it leaves, reach a relative gap of `tol`. Returns the two anew."""
     n, pairs, masses = len(f), indices(ends), array(mass)
     arcs, nodes, values = np.empty(len(flow), _ARC), np.zeros(n, _NODE), array(u).copy()
     arcs["flow"], arcs["capacity"] = array(flow), array(capacity)
-    graph, members, stack = (*stencil.arrays, arcs, nodes), np.empty(n, np.uint32), np.empty((n, 2), np.int64)
+    graph, members, stack = (*csr.arrays, arcs, nodes), np.empty(n, np.uint32), np.empty((n, 2), np.int64)
     scratch, slack = (np.empty((n, 2), np.uint32), np.zeros(n, np.uint32), np.empty(n + 1, np.uint32)), -1.0
     for this_round in range(_MAX_ROUNDS):
         at = *_open_sets(graph, pairs, values, slack, members, stack, scratch), False
@@ -244,12 +244,12 @@ def _route(graph: tuple, members: Array, queue: Array, cursors: Array) -> bool:
     return active > 0
 
 
-def minimum_cut(stencil: Stencil, capacity: Tensor, excess: Tensor) -> Tensor:
+def minimum_cut(csr: CSR, capacity: Tensor, excess: Tensor) -> Tensor:
     """The nodes that reach no deficit once all the excess that can has flowed to the deficits."""
     n = len(excess)
     arcs, nodes, queue = np.zeros(len(capacity), _ARC), np.zeros(n, _NODE), np.empty(n + 1, np.uint32)
     arcs["capacity"], nodes["excess"], members = array(capacity), array(excess), np.arange(n, dtype=np.uint32)
     cursors = np.zeros(n, np.uint32)
-    while n and _route((*stencil.arrays, arcs, nodes), members, queue, cursors):
+    while n and _route((*csr.arrays, arcs, nodes), members, queue, cursors):
         pass
     return torch.from_numpy(nodes["height"] == _FAR)

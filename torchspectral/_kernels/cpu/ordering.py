@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..csr import Stencil
+from ..csr import CSR
 from .jit import WORK_PER_CALL, Array, array, inlined, kernel
 from .triangular import with_room
 
@@ -189,13 +189,13 @@ def _order(graph: tuple, groups: tuple, vertices: Array, pool: Array, lists: tup
     return False
 
 
-def minimum_degree(stencil: Stencil, weight: Tensor, nodes: Array, bounds: Array, limit: float = np.inf) -> Array:
+def minimum_degree(csr: CSR, weight: Tensor, nodes: Array, bounds: Array, limit: float = np.inf) -> Array:
     """Order each group `nodes[bounds[g]:bounds[g + 1]]`, which no positive weight leaves.
 
     Nothing is returned if eliminating in that order would take more than `limit` multiply-adds.
     """
-    n, size, slots = stencil.num_nodes, int(np.diff(bounds).max(initial=0)) + 1, len(stencil.arrays[1])
-    graph, vertices, order = (*stencil.arrays, array(weight)), np.empty(n, _VERTEX), np.empty(len(nodes), np.uint32)
+    n, size, slots = csr.num_nodes, int(np.diff(bounds).max(initial=0)) + 1, len(csr.arrays[1])
+    graph, vertices, order = (*csr.arrays, array(weight)), np.empty(n, _VERTEX), np.empty(len(nodes), np.uint32)
     lists = np.full(size, -1, np.int32), np.full(1 << min(size.bit_length(), 12), -1, np.int32), np.zeros(n, np.int64)
     state, pool, is_done = np.zeros(1, _PROGRESS), np.empty(2 * (slots + size), np.uint32), False
     state["used"], state["stamp"] = slots, 2
@@ -207,12 +207,12 @@ def minimum_degree(stencil: Stencil, weight: Tensor, nodes: Array, bounds: Array
     return order
 
 
-def affordable_order(stencil: Stencil, weight: Tensor, components: int, depth: int, work: float) -> Array | None:
+def affordable_order(csr: CSR, weight: Tensor, components: int, depth: int, work: float) -> Array | None:
     """One of all nodes that takes at most `work` multiply-adds for each. `depth` is that of a breadth-first search."""
     # One layer of that search, less its trees, ends up as a dense block. That rules out most graphs at once.
-    n, pairs = stencil.num_nodes, len(stencil.arrays[1]) // 2
+    n, pairs = csr.num_nodes, len(csr.arrays[1]) // 2
     width = min(pairs - n + components, n) / (components * (depth + 1))
     if work < 1000 * (pairs > 2.2 * n) or components * width**3 > (work + 300) * n:
         return None
-    order = minimum_degree(stencil, weight, np.arange(n), np.array([0, n]), work * n)
+    order = minimum_degree(csr, weight, np.arange(n), np.array([0, n]), work * n)
     return order if len(order) else None

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..csr import Stencil
+from ..csr import CSR
 from .jit import WORK_PER_CALL, Array, array, even_span, helper, indices, kernel, row_span, threaded, threads_for
 from .lanes import Tile, fma, load, minus, padded_width, prefetch, store, tile_for, times, total, zeros
 
@@ -97,20 +97,20 @@ def _recur(
                     _step_rows(threads, (starts, neighbours, values, diagonal) + pair + (source,) + terms)
 
 
-def _wave(stencil: Stencil, x: Array, steps: int) -> tuple[int, int, int]:
+def _wave(csr: CSR, x: Array, steps: int) -> tuple[int, int, int]:
     """`(depth, height, lag)`: several steps follow each other down the rows, `height` at a time, while in cache.
 
     Each step lags the one before by the bandwidth, so it finds its inputs ready and overwrites none still needed.
     """
     if steps > 1 and x.nbytes > _CACHED_BYTES:
         rows = _CACHED_BYTES // x.strides[0]
-        if (depth := min(steps, 16, rows // max(stencil.bandwidth, 1))) > 1:
-            return depth, max(rows // 8, 1), stencil.bandwidth
+        if (depth := min(steps, 16, rows // max(csr.bandwidth, 1))) > 1:
+            return depth, max(rows // 8, 1), csr.bandwidth
     return 1, max(len(x), 1), 0
 
 
 def recur(
-    stencil: Stencil,
+    csr: CSR,
     values: Tensor,
     diagonal: Tensor,
     previous: Tensor,
@@ -121,7 +121,7 @@ def recur(
 ) -> tuple[Tensor, Tensor]:
     out, x = array(previous), array(current)
     work = (values.shape[0] + 3 * len(x)) * max(x.shape[1], 8)
-    matrix = *stencil.arrays[:2], array(values), array(diagonal)
+    matrix = *csr.arrays[:2], array(values), array(diagonal)
     terms = (x, x[:0]) if source is None or factors is None else (array(source), array(factors))
     stride = 2 * max(1, 15 * WORK_PER_CALL // (work + 1))
     for k in range(0, len(scalars), stride):
@@ -133,8 +133,8 @@ def recur(
             x,
             terms[0],
             *steps,
-            _wave(stencil, x, len(steps[1])),
-            stencil.is_centred,
+            _wave(csr, x, len(steps[1])),
+            csr.is_centred,
             tile_for(x.shape[1]),
         )
     return (current, previous) if len(scalars) % 2 else (previous, current)
@@ -254,7 +254,7 @@ def _slot_form(threads: int, args: tuple) -> None:
     _slot_form_rows(threads, args)
 
 
-def add_slot_form(stencil: Stencil, y: Tensor, x: Tensor, scale: float, out: Tensor) -> None:
+def add_slot_form(csr: CSR, y: Tensor, x: Tensor, scale: float, out: Tensor) -> None:
     right = padded(x)
-    args = *stencil.arrays[:2], padded(y), right, float(scale), array(out), tile_for(right.shape[1])
+    args = *csr.arrays[:2], padded(y), right, float(scale), array(out), tile_for(right.shape[1])
     _slot_form(threads_for(out.shape[0] * max(right.shape[1], 8)), args)

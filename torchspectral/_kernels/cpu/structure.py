@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..csr import Layout, Stencil
+from ..csr import CSR, Layout
 from .jit import Array, array, find_root, helper, indices, kernel, row_span, threaded, threads_for
 from .products import empty
 
@@ -111,12 +111,12 @@ def _compress(ends: Array, sides: int, limits: Array, starts: Array, neighbours:
     return farthest
 
 
-def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> Stencil:
+def compress(ends: Tensor, num_nodes: int, both_ways: bool) -> CSR:
     sides = 1 + both_ways
     starts, slots = np.zeros(num_nodes + 2, np.uint32), _int32(2, sides * ends.shape[1])
     limits = np.empty(threads_for(ends.shape[1] // 4) + 1, np.int64)
     bandwidth = _compress(indices(ends), sides, limits, starts, slots[0], slots[1])
-    return Stencil(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]), bandwidth)
+    return CSR(_tensor(starts[:-1]), _tensor(slots[0]), _tensor(slots[1]), bandwidth)
 
 
 @kernel
@@ -177,13 +177,13 @@ def _group_by_degree(starts: Array, order: Array, out: Array, cursor: Array) -> 
             cursor[length] += 1
 
 
-def breadth_first(stencil: Stencil) -> tuple[Tensor, Tensor]:
+def breadth_first(csr: CSR) -> tuple[Tensor, Tensor]:
     (visits, order), depth = (
-        np.empty((2, stencil.num_nodes), np.int64),
-        np.full(stencil.num_nodes, -1, np.int32),
+        np.empty((2, csr.num_nodes), np.int64),
+        np.full(csr.num_nodes, -1, np.int32),
     )
-    _breadth_first(*stencil.arrays[:2], visits, depth)
-    _group_by_degree(stencil.arrays[0], visits, order, _int32(34))
+    _breadth_first(*csr.arrays[:2], visits, depth)
+    _group_by_degree(csr.arrays[0], visits, order, _int32(34))
     return torch.from_numpy(order), torch.from_numpy(depth)
 
 
@@ -207,10 +207,10 @@ def _renumber(old: tuple, order: Array, position: Array, new: tuple, reach: Arra
     _renumber_rows(len(reach), (old, order, position, new, reach))
 
 
-def renumber(stencil: Stencil, order: Tensor, position: Tensor) -> Stencil:
-    new, reach = tuple(map(np.empty_like, stencil.arrays)), np.zeros(threads_for(len(stencil.arrays[1])), np.int64)
-    _renumber(stencil.arrays, array(order), indices(position.int()), new, reach)
-    return Stencil(_tensor(new[0]), _tensor(new[1]), _tensor(new[2]), int(reach.max()))
+def renumber(csr: CSR, order: Tensor, position: Tensor) -> CSR:
+    new, reach = tuple(map(np.empty_like, csr.arrays)), np.zeros(threads_for(len(csr.arrays[1])), np.int64)
+    _renumber(csr.arrays, array(order), indices(position.int()), new, reach)
+    return CSR(_tensor(new[0]), _tensor(new[1]), _tensor(new[2]), int(reach.max()))
 
 
 @threaded
@@ -226,9 +226,9 @@ def _fill_slots(threads: int, args: tuple) -> None:
     _fill_rows(threads, args)
 
 
-def fill_slots(stencil: Stencil, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
-    out = empty(weight.new_empty(0, dtype=dtype), *stencil.edges.shape)
-    _fill_slots(threads_for(out.shape[0]), (*stencil.arrays[::2], array(weight), array(row_scale), array(out)))
+def fill_slots(csr: CSR, weight: Tensor, row_scale: Tensor, dtype: torch.dtype) -> Tensor:
+    out = empty(weight.new_empty(0, dtype=dtype), *csr.edges.shape)
+    _fill_slots(threads_for(out.shape[0]), (*csr.arrays[::2], array(weight), array(row_scale), array(out)))
     return out
 
 

@@ -20,7 +20,7 @@ def _best_set(topology: Topology, weight: Tensor, gain: Tensor) -> Tensor:
     """The largest S that minimizes `cut(S) − Σ_S gain`. An infinite gain or loss forces a node's side."""
     # Beyond its degree a gain decides the node's side anyway.
     limit = 2 * topology.degrees(weight) + 1e-300
-    return cpu.minimum_cut(topology.stencil, weight.cpu(), gain.clamp(-limit, limit).cpu()).to(gain.device)
+    return cpu.minimum_cut(topology.csr, weight.cpu(), gain.clamp(-limit, limit).cpu()).to(gain.device)
 
 
 @eager

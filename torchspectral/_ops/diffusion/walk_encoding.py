@@ -48,8 +48,8 @@ def _columns(topology: Topology, steps: int) -> Tensor:
     most = min(size // 2, MAX_WALK_NODES**2 // max(size, 1))
     if size > _FEW_NODES:
         both_ways = partial(topology.kernels.compress, topology.ends, topology.num_nodes, True)
-        stencil = both_ways() if topology.directed else topology.stencil
-        colours = cpu.distant_colours(stencil, steps, most)
+        csr = both_ways() if topology.directed else topology.csr
+        colours = cpu.distant_colours(csr, steps, most)
     if colours is None and size > MAX_WALK_NODES:
         raise ValueError(
             f"in a graph of {size} nodes, walks of {steps} steps are limited to reaching {most}; "

@@ -10,7 +10,7 @@ from ..._autograd.constant import constant, label_components
 from ..._autograd.solve import inverse_form, linear_solve
 from ..._autograd.weights import merged_weight
 from ..._compat import is_tracked, value_range
-from ..._graph import Graph, Members, checks
+from ..._graph import Graph, Segments, checks
 from ..._solvers.linear.laplacian import SymmetricSystem, refuse_loose_clusters
 from ..blocks import in_blocks
 from ..normalize import require_undirected, with_loops
@@ -66,10 +66,10 @@ class Circuit:
     def solve(self, right: Tensor) -> Tensor:
         return linear_solve(self.system, self.weight, self.shift, right)
 
-    def energies(self, groups: Members, columns: int, loads: Callable[[int, int], Tensor]) -> Tensor:
-        """`(groups, columns)`: `bᵀ L⁺ b`, where `loads(first, count)` makes some columns of b."""
+    def energies(self, groups: Segments, columns: int, rhs_block: Callable[[int, int], Tensor]) -> Tensor:
+        """`(groups, columns)`: `bᵀ L⁺ b`, where `rhs_block(first, count)` makes some columns of b."""
 
         def block(first: int, count: int, weight: Tensor) -> Tensor:
-            return inverse_form(self.system, groups, weight, self.shift, loads(first, count))
+            return inverse_form(self.system, groups, weight, self.shift, rhs_block(first, count))
 
         return torch.cat(list(in_blocks(block, columns, self.graph.num_nodes, self.weight)), 1)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._autograd.constant import constant, with_derivative_of
 from ..._compat import is_tracked, untracked
-from ..._graph import Members, Topology
+from ..._graph import Segments, Topology
 from ..._solvers.linear.laplacian import DENSE_NODES, resistance_table
 from .circuit import Circuit
 
@@ -15,7 +15,7 @@ MAX_TABLE_ENTRIES = 2**27
 MAX_SOLVED_ENTRIES = 2**30
 
 
-def suits_elimination(groups: Members, solves: int) -> bool:
+def suits_elimination(groups: Segments, solves: int) -> bool:
     """Whether eliminating each group exactly is cheaper than that many iterative solves."""
     fits = groups.largest * len(groups.of_node) <= MAX_TABLE_ENTRIES
     return fits and (groups.largest <= DENSE_NODES or 8 * solves >= groups.largest)
@@ -29,18 +29,18 @@ def refuse_quadratic(solves: int, nodes: int, alternative: str) -> None:
         )
 
 
-def unit_loads(groups: Members, first: int, count: int) -> Tensor:
+def unit_rhs(groups: Segments, first: int, count: int) -> Tensor:
     """Column c has a 1 at the node of rank `first + c` in every group."""
     return (groups.rank[:, None] == torch.arange(first, first + count, device=groups.rank.device)).double()
 
 
-def with_derivative(circuit: Circuit, groups: Members, values: Tensor, tails: Tensor, heads: Tensor) -> Tensor:
+def with_derivative(circuit: Circuit, groups: Segments, values: Tensor, tails: Tensor, heads: Tensor) -> Tensor:
     """Give the resistances of pairs within groups the derivatives of `L⁺_ii + L⁺_jj − 2 L⁺_ij`.
 
     The values themselves come from elimination, since that difference cancels where weights are widely spread.
     """
     circuit.require_attachment().system.exact = True
-    inverse = circuit.solve(unit_loads(groups, 0, groups.largest))
+    inverse = circuit.solve(unit_rhs(groups, 0, groups.largest))
     own = inverse.gather(1, groups.rank[:, None])[:, 0]
     across = inverse.flatten().index_select(0, tails * groups.largest + groups.rank[heads])
     rough = (own.index_select(0, tails) + own.index_select(0, heads) - 2 * across) * values.isfinite()
@@ -53,7 +53,7 @@ def exact_resistances(circuit: Circuit, pairs: Topology) -> Tensor:
     with untracked():
         heads = heads.where(pieces.of_node[tails] == pieces.of_node[heads], tails)
         # Pairs in different pieces share a column.
-        asked = Members(pieces.of_node[tails], pieces.count)
+        asked = Segments(pieces.of_node[tails], pieces.count)
     if suits_elimination(pieces, asked.largest):
         with untracked():
             areas = pieces.sizes.square()
@@ -67,12 +67,12 @@ def exact_resistances(circuit: Circuit, pairs: Topology) -> Tensor:
     def dipoles(first: int, count: int) -> Tensor:
         with untracked():
             chosen = ((asked.rank >= first) & (asked.rank < first + count)).nonzero()[:, 0]
-            loads, column = (
+            rhs_block, column = (
                 torch.zeros(pairs.num_nodes, count, dtype=torch.float64, device=tails.device),
                 asked.rank[chosen] - first,
             )
-            loads[tails[chosen], column] = 1
-            loads[heads[chosen], column] -= 1
-            return loads
+            rhs_block[tails[chosen], column] = 1
+            rhs_block[heads[chosen], column] -= 1
+            return rhs_block
 
     return circuit.require_attachment().energies(pieces, asked.largest, dipoles)[asked.of_node, asked.rank]

@@ -101,8 +101,8 @@ def propagate_labels(
 def _consistency(g: Graph, values: Tensor, teleport: Tensor, tol: float, dtype: torch.dtype) -> Tensor:
     """`ppr` of the values. It fades exponentially away from them, so each row is solved to its own scale."""
     parts = normalize(g, "sym")
-    system, load = RowwiseSystem(parts.topology, tol), teleport * parts.scale(values, 0.5)
-    u = linear_solve(system, (1 - teleport) * parts.weight, teleport * parts.pencil()[2], load)
+    system, rhs = RowwiseSystem(parts.topology, tol), teleport * parts.scale(values, 0.5)
+    u = linear_solve(system, (1 - teleport) * parts.weight, teleport * parts.pencil()[2], rhs)
     scores, members = parts.scale(u, 0.5), parts.topology.members
     if not g.num_nodes:
         return scores

@@ -20,7 +20,7 @@ from .exact_resistance import (
     exact_resistances,
     refuse_quadratic,
     suits_elimination,
-    unit_loads,
+    unit_rhs,
     with_derivative,
 )
 from .sketch import Sketch, dimension_for, sketch_tolerance
@@ -188,7 +188,7 @@ def kirchhoff_index(
         size = int(value_range(members.sizes * connected)[1]) if members.count else 0
         refuse_quadratic(size, g.num_nodes, "samples")
         circuit.system.exact = suits_elimination(members, size)
-        trace = circuit.energies(members, size, partial(unit_loads, members)).sum(1)
+        trace = circuit.energies(members, size, partial(unit_rhs, members)).sum(1)
     else:
         samples, generator = checks.integer("samples", samples), seeded(generator)
         seed = draw_seed(generator)

@@ -11,7 +11,7 @@ from ..._autograd.first_order import once_differentiable
 from ..._autograd.signs import random_currents
 from ..._autograd.solve import linear_solve
 from ..._compat import eager, is_tracked, untracked, value_range
-from ..._graph import Graph, GraphLike, Members, Topology, as_graph, checks
+from ..._graph import Graph, GraphLike, Segments, Topology, as_graph, checks
 from ..blocks import in_blocks
 from ..randomness import random_bytes, seeded
 from .circuit import Circuit, solve_tolerance
@@ -47,7 +47,7 @@ class Sketch:
         if dim * max(topology.num_pairs // 64, 1) > checks.MAX_RESULT_ENTRIES:
             raise ValueError(f"a sketch of dimension {dim} is too large for this graph; lower dim, or raise eps")
         with untracked():  # Each graph of a batch gets the draws that it would get alone.
-            edges = Members(topology.members.of_node.index_select(0, topology.ends[0]), topology.members.count)
+            edges = Segments(topology.members.of_node.index_select(0, topology.ends[0]), topology.members.count)
             self.codes = random_bytes(seeded(generator), weight.device, edges.largest, -(-dim // 8))
             self.codes = self.codes[edges.rank] if edges.count > 1 else self.codes
             del edges
@@ -64,8 +64,8 @@ class Sketch:
     def columns(self, first: int, count: int, weight: Tensor) -> Tensor:
         with untracked():
             codes = self.codes[:, first // 8 : -(-(first + count) // 8)].contiguous()
-        load = random_currents(self.circuit.topology, codes, self.roots)[:, :count]
-        return linear_solve(self.circuit.system, weight, self.circuit.shift, load)
+        rhs = random_currents(self.circuit.topology, codes, self.roots)[:, :count]
+        return linear_solve(self.circuit.system, weight, self.circuit.shift, rhs)
 
     def squared_distances(self, pairs: Topology) -> Tensor:
         def block(first: int, count: int, weight: Tensor) -> Tensor:

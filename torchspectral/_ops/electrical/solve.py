@@ -58,9 +58,9 @@ def harmonic(g: GraphLike, values: Any, known: Any, *, tol: float | None = None)
 
 
 def extend(g: Graph, fixed: Tensor, known: Tensor, tol: float) -> Tensor:
-    """The harmonic extension of `fixed`, which is 0 where not known. Edges to known nodes become a shift and a load."""
+    """The harmonic extension of `fixed`, which is 0 where not known. Edges to known nodes become shifts and sources."""
     circuit, (tails, heads) = Circuit(g, tol, anchors=known), g._topology.long_ends
     free, crossing = circuit.weight * ~(known[tails] | known[heads]), circuit.weight * (known[tails] ^ known[heads])
     shift = degrees(g._topology, crossing).where(~known, 0)
-    load = apply_laplacian(g._topology, -crossing, fixed).where(~known[:, None], 0)
-    return linear_solve(circuit.system, free, shift, load).where(~known[:, None], fixed)
+    rhs = apply_laplacian(g._topology, -crossing, fixed).where(~known[:, None], 0)
+    return linear_solve(circuit.system, free, shift, rhs).where(~known[:, None], fixed)

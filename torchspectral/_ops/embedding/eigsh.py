@@ -11,7 +11,7 @@ from ..._autograd.eigen import Family, family_eigen
 from ..._autograd.first_order import only_first_order
 from ..._autograd.ties import separate_ties, value_sizes
 from ..._compat import eager, untracked, value_range
-from ..._graph import Members, checks
+from ..._graph import Segments, checks
 from ..._graph.sparse import sparse_entries
 from ..._solvers.eigen.general import GeneralSpectrum
 from ..laplacian import LaplacianOperator
@@ -22,7 +22,7 @@ class _Matrices(Family):
 
     def __init__(self, n: int, index: Tensor | None, device: torch.device, **settings: Any) -> None:
         with untracked():
-            super().__init__(Members(torch.zeros(n, dtype=torch.int64, device=device), 1))
+            super().__init__(Segments(torch.zeros(n, dtype=torch.int64, device=device), 1))
         self.n, self.index, self.settings = n, index, {**settings, "device": device}
 
     def spectrum(self, entries: Tensor, *_: Any) -> GeneralSpectrum:

@@ -110,17 +110,17 @@ def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
             f"the neighbour graph has {topology.pieces.count} components; raise neighbors above {neighbors}"
         )
     lengths, tracked = (
-        power(squares, 0.5)[topology.stencil.edges],
+        power(squares, 0.5)[topology.csr.edges],
         is_tracked(squares),
     )
     with untracked():
-        slots = raw(lengths).numpy(force=True), *(part.view(np.int32) for part in topology.stencil.arrays[1::-1])
+        slots = raw(lengths).numpy(force=True), *(part.view(np.int32) for part in topology.csr.arrays[1::-1])
         search = partial(dijkstra, sp.csr_array(slots, (n, n)), return_predecessors=tracked)
         found = torch.empty(n, n, dtype=torch.int32 if tracked else torch.float64, device=squares.device)
         for sources in np.array_split(np.arange(n), -(-n // 128)):  # A few at a time, which lets Ctrl-C through.
             rows = search(indices=sources)
             found[sources[0] : sources[-1] + 1] = torch.from_numpy(rows[1] if tracked else rows)
-    distances = path_sums(topology.stencil, found, lengths) if tracked else found
+    distances = path_sums(topology.csr, found, lengths) if tracked else found
     gram = distances.square() / -2
     return _principal((gram + gram.T) / 2 if tracked else gram, k, cloud.dtype)
 

@@ -38,11 +38,11 @@ class _Problem:
 
     def resolve(self, gamma: Tensor, x: Tensor) -> Tensor:
         """`(L − γ D)⁺ D x`."""
-        g, load, shift = self.graph, (self.mass * x)[:, None], -gamma * self.mass
+        g, rhs, shift = self.graph, (self.mass * x)[:, None], -gamma * self.mass
         y = (
-            Circuit(g, 1e-12, shift, by_degree=True).solve(load)
+            Circuit(g, 1e-12, shift, by_degree=True).solve(rhs)
             if gamma <= 0
-            else shifted_solve(g._topology, False, merged_weight(g)[0], shift, load)
+            else shifted_solve(g._topology, False, merged_weight(g)[0], shift, rhs)
         )
         return y[:, 0] - self.mass @ y[:, 0] / self.mass.sum()
 

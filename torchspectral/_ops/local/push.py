@@ -30,14 +30,14 @@ class _Neighbourhoods:
     def __init__(self, g: GraphLike) -> None:
         self.graph = g = require_undirected(as_graph(g))
         if g._weight is None and not g._topology.has_loops:
-            self.arrays: tuple[np.ndarray, ...] = *g._topology.stencil.arrays, np.empty(0, np.float32), np.empty(0)
+            self.arrays: tuple[np.ndarray, ...] = *g._topology.csr.arrays, np.empty(0, np.float32), np.empty(0)
             return
         if g._weight is not None and is_transformed(g._weight):
             raise NotImplementedError("local methods read plain weights; use torch.autograd, not torch.func")
         weight = g._topology.unit_weight if g._weight is None else g._weight.detach().reshape(-1)
         weight = weight if weight.dtype in (torch.float32, torch.float64) else weight.double()
-        stencil, factors = g._topology.listings
-        self.arrays = *stencil.arrays, factors.numpy(force=True), weight.contiguous().numpy(force=True)
+        csr, factors = g._topology.listings
+        self.arrays = *csr.arrays, factors.numpy(force=True), weight.contiguous().numpy(force=True)
 
     def push(self, seeds: tuple[Tensor, Tensor], teleport: Any, eps: float, kept: float = 0.0) -> cpu.Push:
         teleport = checks.number("teleport", teleport, MIN_TELEPORT, 1)
@@ -136,12 +136,12 @@ def l1_pagerank(
     a, rho = checks.scalar("teleport", teleport, g.device), checks.scalar("rho", rho, g.device)
     (tails, heads), inside, weight = g._topology.long_ends, p > 0, (1 - a) * merged_weight(g)[0]
     degree = degree_of(g)
-    mass, load = (
+    mass, rhs = (
         degree.where(degree > 0, 1),
         a * (torch.zeros_like(p).index_put(start[:1], start[1]) - rho * degree) * inside,
     )
     shift = a * mass + degrees(g._topology, weight * (inside[tails] ^ inside[heads]))
-    solution = linear_solve(circuit.system, weight * (inside[tails] & inside[heads]), shift, load[:, None])[:, 0]
+    solution = linear_solve(circuit.system, weight * (inside[tails] & inside[heads]), shift, rhs[:, None])[:, 0]
     p = with_derivative_of(mass * solution * inside, p).to(g.dtype)
     return p.to_sparse() if sparse else g._per_node(p)
 

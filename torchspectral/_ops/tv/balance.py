@@ -8,14 +8,14 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._compat import value_range
-from ..._graph import Members
+from ..._graph import Segments
 from ..guarded import power, share
 from .domain import Domain
 
 _BISECTIONS, _NEWTON_STEPS = 60, 12
 
 
-def _quantile_rows(members: Members, level: float, mass: Tensor, x: Tensor) -> Tensor:
+def _quantile_rows(members: Segments, level: float, mass: Tensor, x: Tensor) -> Tensor:
     if members.count == 1 and len(set(value_range(mass))) == 1:
         return x.T.contiguous().kthvalue(max(1, -int(-level * len(x) // 1)), 1).indices[None]
     order = members.sorted_within(x)

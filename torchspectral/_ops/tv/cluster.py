@@ -17,14 +17,14 @@ from ..guarded import share
 from ..normalize import require_undirected
 from ..parts import detached, member_by_member
 from ..randomness import draw_seed, seeded
-from .multiclass import Competition
+from .multiclass import SimplexFlow
 from .on_graph import RoughDomain
 
 _CLUSTER_STEPS, _CLUSTER_SWEEPS, _CLUSTER_PACE = 16, 10, 0.6
 
 
-def _settled(g: Graph, start: Tensor, fixed: Tensor | None, steps: int = _CLUSTER_STEPS) -> Competition:
-    flow = Competition(RoughDomain(g, torch.ones_like(start[:, 0]), _CLUSTER_SWEEPS, None, False), start, fixed)
+def _settled(g: Graph, start: Tensor, fixed: Tensor | None, steps: int = _CLUSTER_STEPS) -> SimplexFlow:
+    flow = SimplexFlow(RoughDomain(g, torch.ones_like(start[:, 0]), _CLUSTER_SWEEPS, None, False), start, fixed)
     for _ in range(steps):
         before = flow.memberships
         flow.step(None, _CLUSTER_PACE)
@@ -60,7 +60,7 @@ def _guesses(g: Graph, k: int, count: int, generator: torch.Generator) -> list[T
 def _least(g: Graph, starts: list[Tensor], fixed: Tensor | None, steps: int) -> Tensor:
     """Of the starts and their flows, the partition with the fewest classes that have died out and the least ratios."""
 
-    def rank(flow: Competition) -> tuple[int, float]:
+    def rank(flow: SimplexFlow) -> tuple[int, float]:
         sizes = flow.memberships.argmax(1).bincount(minlength=flow.ratios.shape[1]).double()
         return int((sizes < 0.1 * sizes.mean()).sum()), float(flow.ratios.sum())
 

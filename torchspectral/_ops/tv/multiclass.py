@@ -23,7 +23,7 @@ def onto_simplex(x: Tensor) -> Tensor:
     return (x - ((x.sort(1, descending=True).values.cumsum(1) - 1) / sizes).amax(1, keepdim=True)).clamp_min(0)
 
 
-class Competition:
+class SimplexFlow:
     """`memberships` is `(n, classes)`, with rows on the simplex. Rows of `fixed` that are not 0 stay as they are.
 
     A class's ratio is its TV over its asymmetric ℓ1 distance from a constant, which is greatest for an equal share of
@@ -91,7 +91,7 @@ def multiclass_flow(
     scale = (domain.total(start.square()).sum(1, keepdim=True) / domain.volume) * classes / (classes - 1)
     start = share(start, domain.members.spread(power(scale, 0.5))) + 1 / classes
     fixed = None if labels is None else label_values(signal.graph, checks.index_tensor("labels", labels), classes)[0]
-    flow = Competition(domain, start, fixed, signal.threshold("huber", huber, start))
+    flow = SimplexFlow(domain, start, fixed, signal.threshold("huber", huber, start))
     pace, ratios = signal.parameter("pace", pace, strict=True), [flow.ratios]
     step = None if dt is None else signal.parameter("dt", dt, strict=True)
     for _ in counted(steps, progress, "Multiclass flow"):

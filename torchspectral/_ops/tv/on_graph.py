@@ -98,8 +98,8 @@ class GraphDomain(Domain):
             # Below this a rise may be the solver's error, whatever huber is.
             blur = _BLUR * self._on_edges(self.members.max(self.centred(f[:, channel, None]).detach().abs())[:, 0])
             steep = (rise := rises(topology, x)).abs() > softness.maximum(blur)
-            load = self.mass * f[:, channel] - outflow(topology, capacity * (rise.sign() * steep))
-            columns.append(linear_solve(system, capacity / softness * ~steep, self.mass, load[:, None]))
+            rhs = self.mass * f[:, channel] - outflow(topology, capacity * (rise.sign() * steep))
+            columns.append(linear_solve(system, capacity / softness * ~steep, self.mass, rhs[:, None]))
         return torch.cat(columns, 1)
 
 

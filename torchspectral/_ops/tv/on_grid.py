@@ -24,26 +24,26 @@ class GridDomain(Domain):
         return Lattice(self.shape, self.graph.device)
 
     def variation(self, u: Tensor, huber: Tensor | None = None) -> Tensor:
-        sizes = length(self.lattice.gradient(self.lattice.enter(u)))
+        sizes = length(self.lattice.gradient(self.lattice.permute(u)))
         return (sizes if huber is None else huber_function(sizes, huber.T)).sum(1)[None]
 
     def prox(self, f: Tensor, lam: Tensor, huber: Tensor | None = None) -> Tensor:
         lattice, lam = self.lattice, lam[0]
-        huber, mass = torch.zeros_like(lam) if huber is None else huber[0], lattice.enter(self.mass[:, None], 1.0)
+        huber, mass = torch.zeros_like(lam) if huber is None else huber[0], lattice.permute(self.mass[:, None], 1.0)
         if self.iterations is not None:
-            start, ascend = lattice.enter(f), partial(lattice.ascend, step=lattice.step(mass), lam=lam, huber=huber)
+            start, ascend = lattice.permute(f), partial(lattice.ascend, step=lattice.step(mass), lam=lam, huber=huber)
 
             def signal(flow: Tensor) -> Tensor:
                 return start + lattice.divergence(flow) / mass
 
-            return lattice.leave(signal(accelerated(0 * lattice.gradient(start), signal, ascend, self.iterations)))
+            return lattice.unpermute(signal(accelerated(0 * lattice.gradient(start), signal, ascend, self.iterations)))
         if not f.numel():
             return f.clone()
         found = constant(self._solve, f, self.mass, lam, huber)
         u, flow = found[:, 0], found[:, 1:]
         if any(map(is_tracked, (f, mass, lam, huber))):
-            u = u + self._response(lattice.enter(f), mass, lam[:, None, None], huber[:, None, None], u, flow)
-        return lattice.leave(u)
+            u = u + self._response(lattice.permute(f), mass, lam[:, None, None], huber[:, None, None], u, flow)
+        return lattice.unpermute(u)
 
     def _solve(self, f: Tensor, mass: Tensor, lam: Tensor, huber: Tensor) -> Tensor:
         """u, and then the flow along each axis."""
@@ -54,8 +54,8 @@ class GridDomain(Domain):
         strength = (lam / (unit * scale)).clamp(max=1e15).where(size > 0, 0)
         problem = GridProx(
             lattice,
-            lattice.enter((f - mean) / scale),
-            lattice.enter(mass[:, None] / unit, 1.0),
+            lattice.permute((f - mean) / scale),
+            lattice.permute(mass[:, None] / unit, 1.0),
             strength,
             huber / scale,
         )
@@ -67,7 +67,7 @@ class GridDomain(Domain):
         tol, goal = (self.tol, self.tol) if self.tol else (1e-6, 1e-14) if self.is_precise else (1e-5, 1e-8)
         u, flow = problem.solve(start, tol, goal)
         self._usage = flow / strength.clamp_min(1e-300)[:, None, None]
-        u = torch.where(strength[:, None] > 0, u * scale[:, None] + mean[:, None], lattice.enter(f))
+        u = torch.where(strength[:, None] > 0, u * scale[:, None] + mean[:, None], lattice.permute(f))
         return torch.cat([u[:, None], flow * (unit * scale)[:, None, None]], 1)
 
     def _response(self, f: Tensor, mass: Tensor, lam: Tensor, huber: Tensor, u: Tensor, flow: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ class GridDomain(Domain):
         softness = (length(gradient)[:, None].where(steep, huber.detach()) / fixed_lam).where(fixed_lam > 0, 1e30)
         # Without any flow, a flat pixel's slope is not held by the system.
         slope = normal + (gradient / huber.detach().clamp_min(1e-300)).where(~steep & (fixed_lam == 0), 0)
-        load = mass * (f - u) + lam[:, 0] * lattice.divergence(slope)
+        rhs = mass * (f - u) + lam[:, 0] * lattice.divergence(slope)
         strain = flow * ~steep * (huber / lam.where(lam > 0, 1))
         goal = 1e-9 if self.is_precise and lattice.size <= 4096 else 1e-4
-        return response(partial(solve_linearized, lattice, goal=goal), (fixed_mass, normal, softness), load, strain)
+        return response(partial(solve_linearized, lattice, goal=goal), (fixed_mass, normal, softness), rhs, strain)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..._graph import Members, Topology
+from ..._graph import Segments, Topology
 from ..operator import row_bounds
 from .null_space import NullSpace
 from .ties import clusters, inverse_gaps
@@ -18,7 +18,7 @@ class DenseEigen:
     def __init__(
         self,
         topology: Topology,
-        batch: Members,
+        batch: Segments,
         weight: Tensor,
         shift: Tensor,
         mass: Tensor,
@@ -85,9 +85,9 @@ class DenseEigen:
         parts = rows.split([count * size for count, size in self.shapes])
         return [part.view(*shape, -1) for part, shape in zip(parts, self.shapes, strict=True)]
 
-    def resolve(self, load: Tensor) -> Tensor:
+    def resolve(self, rhs: Tensor) -> Tensor:
         """Apply the reduced resolvent of each eigenvalue to its column."""
         own = self.values[self._owner], self.labels[self._owner]
         gaps = inverse_gaps(self._all[:, None], self._all_labels[:, None], *own)[:, 0].where(self._real, 0)
-        parts = zip(self.bases, self._by_size(load * self.scale), self._by_size(gaps), strict=True)
+        parts = zip(self.bases, self._by_size(rhs * self.scale), self._by_size(gaps), strict=True)
         return torch.cat([(basis @ (basis.mT @ part * gap)).flatten(0, 1) for basis, part, gap in parts]) * self.scale

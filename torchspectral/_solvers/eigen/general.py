@@ -105,11 +105,11 @@ class GeneralSpectrum:
         values, turn = np.linalg.eigh(basis.T @ (matrix @ basis))
         return values, basis @ turn
 
-    def resolve(self, load: Tensor) -> Tensor:
-        """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
+    def resolve(self, rhs: Tensor) -> Tensor:
+        """Column i becomes `Σ_j v_j v_jᵀ rhs_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
         from scipy.sparse.linalg import cg
 
-        basis, right, own = self.basis, load.numpy(force=True), (self.all_values[: self.k], self.all_labels[: self.k])
+        basis, right, own = self.basis, rhs.numpy(force=True), (self.all_values[: self.k], self.all_labels[: self.k])
         result = basis @ (inverse_gaps(self.all_values, self.all_labels, *own).numpy() * (basis.T @ right))
         inverse = self.inverse and self._operator(lambda x: _outside(basis, self.inverse(_outside(basis, x))))
         for i in np.flatnonzero(right.any(0)) if basis.shape[1] < len(basis) else ():
@@ -122,7 +122,7 @@ class GeneralSpectrum:
             if failed:
                 raise ConvergenceError("the eigenvector derivative stalled; choose k at a wider gap of the spectrum")
             result[:, i] += solution
-        return torch.from_numpy(result).to(load.device)
+        return torch.from_numpy(result).to(rhs.device)
 
 
 def _outside(basis: np.ndarray, x: np.ndarray) -> np.ndarray:

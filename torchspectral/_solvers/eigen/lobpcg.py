@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import ConvergenceError
 from ..operator import Operator, whole_vectors
 from .accuracy import Accuracy
-from .escalation import Tactics
+from .policy import Policy
 from .preconditioners import Chebyshev, Cholesky
 
 _PATIENCE, _MAX_WIDTH, _MAX_ENTRIES = 12, 512, 2**29
@@ -127,16 +127,16 @@ def _window(unfinished: np.ndarray, depth: int, width: int, gain: float) -> slic
     return slice(min(first, width - size), min(first + size, width))
 
 
-def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, accuracy: Accuracy) -> RitzBlock:
+def lobpcg(policy: Policy, start: Tensor, depth: int, wanted: int, accuracy: Accuracy) -> RitzBlock:
     """Iterate until `wanted` residuals are as small as `accuracy` asks, or at rounding level.
 
     Spare values that may tie with the last wanted one converge too, and the
     next one far enough to rule out an eigenvalue hidden in it. Columns of `start` past `depth` are mere padding.
     """
-    search = _Search(tactics.operator, start)
+    search = _Search(policy.operator, start)
     width, best, waited, previous_top = search.width, math.inf, 0, math.inf
     while True:
-        operator, values = tactics.operator, search.values.numpy(force=True)
+        operator, values = policy.operator, search.values.numpy(force=True)
         norms = np.sqrt(operator.dots(search.residual, search.residual).numpy(force=True))
         top, cut = max(float(values[wanted - 1]), 0.0), float(values[depth - 1])
         cut += 0.1 * (search.beyond - cut) * (depth == width)
@@ -147,12 +147,12 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, accuracy: A
             and tol * top < operator.eps / 2
             and (top < operator.eps or norms[:wanted].max() < 4 * operator.eps)
         ):
-            if tol * math.sqrt(top) < 2 * operator.eps or waited > 2 or not tactics.copies:
-                tactics.promote()
-                search, best, waited = _Search(tactics.operator, search.x.double()), math.inf, 0
+            if tol * math.sqrt(top) < 2 * operator.eps or waited > 2 or not policy.copies:
+                policy.promote()
+                search, best, waited = _Search(policy.operator, search.x.double()), math.inf, 0
                 continue
             # The rounding of x now hides smooth errors in the residual, but not in its energy, which a factor shows.
-            solved = operator.remove_null(tactics.factored(float(values[0]), cut)(search.residual))
+            solved = operator.remove_null(policy.factored(float(values[0]), cut)(search.residual))
             energies = operator.dots(search.residual, solved).abs_().numpy(force=True)
             norms = np.maximum(np.sqrt(top * energies), norms * (tol * top / operator.eps))
         # Where exactly rounding stops progress depends on the graph, so the floor rises while there is none.
@@ -178,8 +178,8 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, accuracy: A
         best, waited, previous_top = (gain * target, 0, top) if progress else (best, waited + 1, top)
         if waited == 3 or waited > _PATIENCE:
             start, first = search.x, int(unfinished[0]) if len(unfinished) else wanted - 1
-            is_aimed = tactics.aim(values[: needed + 1], first, cut, waited > _PATIENCE)
-            if waited > _PATIENCE and not is_aimed and not tactics.try_harder():
+            is_shifted = policy.shift_invert(values[: needed + 1], first, cut, waited > _PATIENCE)
+            if waited > _PATIENCE and not is_shifted and not policy.try_harder():
                 # The block ends inside a crowd of eigenvalues, and a wider one may reach past it.
                 if 8 * width > min(operator.size - operator.nullity, _MAX_ENTRIES / operator.size, 8 * _MAX_WIDTH):
                     reached = gain * target / (top or 1)
@@ -188,8 +188,8 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, accuracy: A
                     )
                 start = torch.cat([start, operator.noise(2 * width)[:, width:]], 1)
                 width = depth = 2 * width
-            if is_aimed or waited > _PATIENCE or tactics.operator is not operator:
-                search, best, waited = _Search(tactics.operator, start.to(tactics.operator.dtype)), math.inf, 0
+            if is_shifted or waited > _PATIENCE or policy.operator is not operator:
+                search, best, waited = _Search(policy.operator, start.to(policy.operator.dtype)), math.inf, 0
                 continue
         active = _window(
             unfinished,
@@ -198,12 +198,12 @@ def lobpcg(tactics: Tactics, start: Tensor, depth: int, wanted: int, accuracy: A
             gain if waited < 2 else math.inf,
         )
         depth = max(depth, active.stop)
-        precondition = tactics.choose(float(values[0]), top, cut, 2 * gain)
+        precondition = policy.choose(float(values[0]), top, cut, 2 * gain)
         residual, shifts = operator.columns(search.residual, active), search.values[active]
         correction = precondition(residual, shifts) if solved is None else operator.columns(solved, active)
         if isinstance(precondition, Cholesky) and not precondition.is_exact:
             # Most of what a sampled factor gets wrong is rough, and a few products remove that.
-            correction -= tactics.smoother(cut)(operator.apply(correction, shifts).sub_(residual), shifts)
+            correction -= policy.smoother(cut)(operator.apply(correction, shifts).sub_(residual), shifts)
         strong = isinstance(precondition, Chebyshev) and precondition.gain(top) > min(_FILTER_GAIN, gain)
         # Close to rounding level the larger search space is mostly noise, which the plain step does not magnify.
         noisy = exact and best < 1e5 * operator.eps and waited > 0

@@ -63,7 +63,7 @@ class Cholesky:
     def __init__(self, operator: Operator, damping: float, order: np.ndarray | None, copies: int) -> None:
         self.damping, self.is_exact = damping, order is not None
         matrix = (
-            operator.stencil,
+            operator.csr,
             operator.weight.cpu(),
             ((operator.exact_diagonal + damping) * operator.exact_mass).cpu(),
         )
@@ -80,7 +80,7 @@ class Cholesky:
         return self.solve(residual.cpu()).to(residual.device)
 
 
-class Aimed:
+class ShiftInvert:
     """For columns in a crowd of eigenvalues, a factor shifted to just below it, which spreads them. Else `plain`."""
 
     def __init__(self, plain: Cholesky, shifted: Cholesky, cut: float) -> None:
@@ -91,4 +91,4 @@ class Aimed:
         return self.shifted(residual).where(is_near, self.plain(residual))
 
 
-Preconditioner = Chebyshev | Cholesky | Aimed
+Preconditioner = Chebyshev | Cholesky | ShiftInvert

@@ -8,8 +8,8 @@ from torch import Tensor
 from ..errors import ConvergenceError
 from ..operator import Operator, whole_vectors
 from .accuracy import Accuracy
-from .escalation import Tactics
 from .lobpcg import lobpcg
+from .policy import Policy
 from .start import starting_block
 from .ties import clusters, inverse_gaps
 
@@ -24,18 +24,18 @@ class SparseEigen:
     """The `wanted` smallest pairs outside the null space, in the caller's units and numbering."""
 
     def __init__(self, operator: Operator, wanted: int, accuracy: Accuracy, init: Tensor | None) -> None:
-        self.tactics, self.wanted, self.tol = Tactics(operator), wanted, accuracy.tol
-        start = starting_block(self.tactics, wanted, accuracy, init)
-        self.block = lobpcg(self.tactics, *start, wanted, accuracy)
+        self.policy, self.wanted, self.tol = Policy(operator), wanted, accuracy.tol
+        start = starting_block(self.policy, wanted, accuracy, init)
+        self.block = lobpcg(self.policy, *start, wanted, accuracy)
         self._labels = clusters(self.block.values[: self.block.converged], accuracy.ties, self.block.error, wanted - 1)
         self._settle_light_nodes()
         self.labels = self._labels[:wanted]
         self.values = self.block.values[:wanted].clamp_min(0) * operator.unit
-        self.vectors = operator.leave(self.block.vectors[:, :wanted]).mul_(operator.mass_unit**-0.5)
+        self.vectors = operator.unpermute(self.block.vectors[:, :wanted]).mul_(operator.mass_unit**-0.5)
 
     def _settle_light_nodes(self) -> None:
         """Solve the eigenvalue equation for each light node's entry, where it determines that well."""
-        operator, (values, x, *_) = self.tactics.operator, self.block
+        operator, (values, x, *_) = self.policy.operator, self.block
         light = (operator.prominence < _LIGHT).nonzero()[:, 0]
         if len(light):
             stiffness = operator.stiffness[light, None]
@@ -43,12 +43,12 @@ class SparseEigen:
             for _ in range(4 - int(math.log10(float(operator.prominence.min())))):
                 x[light] -= steps * operator.apply(x, values)[light]
 
-    def resolve(self, load: Tensor, null_columns: int) -> Tensor:
+    def resolve(self, rhs: Tensor, null_columns: int) -> Tensor:
         """Apply the reduced resolvent of each eigenvalue to its column; `null_columns` more lead, for λ = 0.
 
         Null vectors are left out of the sum.
         """
-        block, count, pad = self.block, load.shape[1], torch.nn.functional.pad
+        block, count, pad = self.block, rhs.shape[1], torch.nn.functional.pad
         padding = whole_vectors(count) - count
         shifts = pad(block.values[: count - null_columns], (null_columns, padding))
         labels = pad(self.labels[: count - null_columns], (null_columns, padding), value=-1)
@@ -56,23 +56,23 @@ class SparseEigen:
         if block.converged == len(block.values):
             # The last eigenspace may go on beyond the block. If k cuts it, no derivative exists: stay finite.
             shifts = torch.where(labels == self._labels[-1], 0.9 * shifts, shifts)
-        sizes = load.abs().amax(0).clamp_min(torch.finfo(load.dtype).tiny)
+        sizes = rhs.abs().amax(0).clamp_min(torch.finfo(rhs.dtype).tiny)
         top, retreats = float(block.values[self.wanted - 1]), [16, 4, 1]
         while True:
-            operator = self.tactics.operator
+            operator = self.policy.operator
             right = operator.empty(count + padding).zero_()
-            torch.div(operator.enter(load / sizes), operator.mass[:, None], out=right[:, :count])
+            torch.div(operator.permute(rhs / sizes), operator.mass[:, None], out=right[:, :count])
             solution, reached = self._deflated_cg(operator.remove_null(right), shifts, gaps)
             if reached <= 1:
                 scale = sizes.double() / (operator.unit * operator.mass_unit)
-                return operator.leave(solution[:, :count]).to(load.dtype).mul_(scale.to(load.dtype))
+                return operator.unpermute(solution[:, :count]).to(rhs.dtype).mul_(scale.to(rhs.dtype))
             known, blur = block.values[: self.wanted].numpy(force=True), max(block.tol * top, _BLUR)
-            if self.tactics.aim(known, self.wanted - 1, block.cut, self.tol < 1e-4 or not retreats):
+            if self.policy.shift_invert(known, self.wanted - 1, block.cut, self.tol < 1e-4 or not retreats):
                 continue
             if retreats and block.cut - top < _CROWDED * blur:
                 # Eigenvalues beyond k lie within the tolerance of the last ones, so they tie as far as anyone knows.
                 shifts = shifts.clamp_max(max(top - retreats.pop() * blur, top / 2))
-            elif not self.tactics.try_harder():
+            elif not self.policy.try_harder():
                 raise ConvergenceError(
                     f"the eigenvector derivative stalled at a relative error of {reached * self.tol:.1e}; "
                     "choose k at a wider gap of the spectrum, or raise tol"
@@ -84,9 +84,9 @@ class SparseEigen:
         Converged vectors are inverted by `gaps`, and CG works on their complement, with the spare vectors
         as a coarse space.
         """
-        operator, (values, basis, converged, _, cut, _) = self.tactics.operator, self.block
+        operator, (values, basis, converged, _, cut, _) = self.policy.operator, self.block
         basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
-        inner = self.tactics.choose(float(values[0]), top, cut, 10.0)
+        inner = self.policy.choose(float(values[0]), top, cut, 10.0)
         coarse = (values[:, None] - shifts).clamp_min(10 * operator.eps * top + 1e-300).reciprocal_().to(basis.dtype)
         coarse[:converged] = 0
 
@@ -99,7 +99,7 @@ class SparseEigen:
 
         along = operator.gram(basis, residual)[:converged].to(basis.dtype)
         solution = torch.mm(basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts)))
-        # Loads on light nodes would dominate the norm and hide the error everywhere else.
+        # Sources on light nodes would dominate the norm and hide the error everywhere else.
         visible = operator.kernels.column_dots(
             operator.mass * (operator.prominence / _LIGHT).clamp_max(1).to(basis.dtype), residual, residual
         )

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._graph import Members, Topology
+from ..._graph import Segments, Topology
 from ..operator import Operator
 from .accuracy import Accuracy
 from .dense import DenseEigen
@@ -104,12 +104,12 @@ class Spectrum:
         pairs = members.of_node.index_select(0, topology.ends[0]).bincount(minlength=members.count)
         return DENSE_NODES * (2 + 2 * pairs / _FIXED_COST) ** (1 / 3)
 
-    def _without_surplus(self, weight: Tensor) -> Members:
+    def _without_surplus(self, weight: Tensor) -> Segments:
         """The members, with their isolated nodes beyond the first k moved to one more."""
         members, is_isolated = self.null.members, self.problem.topology.degrees(weight) == 0
-        isolated = Members(members.of_node.where(is_isolated, members.count), members.count + 1)
+        isolated = Segments(members.of_node.where(is_isolated, members.count), members.count + 1)
         is_surplus = is_isolated & (isolated.rank >= self.problem.k)
-        return Members(members.of_node.where(~is_surplus, members.count), members.count + 1)
+        return Segments(members.of_node.where(~is_surplus, members.count), members.count + 1)
 
     def _signs(self, mass: Tensor, init: Tensor | None) -> Tensor:
         """±1 to agree with `init`, else to make the largest entry positive; near-ties go to the lowest index."""
@@ -151,24 +151,24 @@ class Spectrum:
             yield slice(None), Operator(topology, weight, shift, mass, labels)
             return
         owners = members.of_node[topology.ends[0]].where(weight > 0, members.count)
-        nodes_of, pairs_of = members.groups(), Members(owners, members.count + 1).groups()
+        nodes_of, pairs_of = members.groups(), Segments(owners, members.count + 1).groups()
         for nodes, pairs in ((nodes_of[member], pairs_of[member]) for member in chosen):
             own = Topology(members.rank[topology.ends[:, pairs]], len(nodes), None, False)
             named = None if labels is None else labels[nodes].unique(return_inverse=True)[1]
             yield nodes, Operator(own, weight[pairs], shift[nodes], mass[nodes], named)
 
-    def resolve(self, load: Tensor) -> Tensor:
-        """Column i becomes `Σ_j v_j v_jᵀ load_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
-        result = torch.zeros_like(load)
-        if self.null.exists and (self.dense is None or len(self.dense.nodes) < len(load)):
+    def resolve(self, rhs: Tensor) -> Tensor:
+        """Column i becomes `Σ_j v_j v_jᵀ rhs_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
+        result = torch.zeros_like(rhs)
+        if self.null.exists and (self.dense is None or len(self.dense.nodes) < len(rhs)):
             values = self.null.members.spread(self._raised)
-            result = self.null.mean(load).mul_(torch.where(values > 0, -1 / values, 0).to(load.dtype))
+            result = self.null.mean(rhs).mul_(torch.where(values > 0, -1 / values, 0).to(rhs.dtype))
         for nodes, lead, solver in self.sparse:
             first = 0 if self.null_moves else lead
             own = slice(first, min(lead + solver.wanted, self.problem.k))
-            result[nodes, own] += solver.resolve(load[nodes, own], lead - first)
+            result[nodes, own] += solver.resolve(rhs[nodes, own], lead - first)
         if self.dense is not None:
-            result[self.dense.nodes] = self.dense.resolve(load[self.dense.nodes]).to(load.dtype)
+            result[self.dense.nodes] = self.dense.resolve(rhs[self.dense.nodes]).to(rhs.dtype)
         return result
 
 
@@ -192,8 +192,8 @@ class LinkedSpectrum:
             self.values[: own.members.count], self.labels[: own.members.count] = inner.values, inner.labels
             self.vectors[nodes] = vars(inner).pop("vectors")
 
-    def resolve(self, load: Tensor) -> Tensor:
-        result = torch.zeros_like(load)
+    def resolve(self, rhs: Tensor) -> Tensor:
+        result = torch.zeros_like(rhs)
         if self._inner is not None:
-            result[self._nodes] = self._inner.resolve(load[self._nodes])
+            result[self._nodes] = self._inner.resolve(rhs[self._nodes])
         return result

@@ -7,8 +7,8 @@ from torch import Tensor
 from ..._kernels.cpu.krylov import BLOCK
 from ..operator import Operator, whole_vectors
 from .accuracy import Accuracy
-from .escalation import Tactics
 from .lanczos import lanczos
+from .policy import Policy
 from .preconditioners import Chebyshev, growth_rate
 
 _GUARDS = 8
@@ -20,20 +20,20 @@ def block_width(wanted: int) -> int:
     return whole_vectors(wanted + max(5, wanted // 4))
 
 
-def starting_block(tactics: Tactics, wanted: int, accuracy: Accuracy, init: Tensor | None) -> tuple[Tensor, int]:
+def starting_block(policy: Policy, wanted: int, accuracy: Accuracy, init: Tensor | None) -> tuple[Tensor, int]:
     """The block, and how many of its columns are more than padding."""
-    operator, width = tactics.operator, block_width(wanted)
+    operator, width = policy.operator, block_width(wanted)
     quotient = operator.layer_quotient()
-    if (exact := tactics.exact_factor(width / 2 * quotient)) is not None:
+    if (exact := policy.exact_factor(width / 2 * quotient)) is not None:
         if (found := lanczos(operator, exact, operator.noise(BLOCK), wanted, width, accuracy)) is not None:
-            tactics.copies = 2
+            policy.copies = 2
             return found, width
-        tactics.factor = None
-    if init is not None and (warm := _warm_block(tactics, init, accuracy.tol)):
+        policy.factor = None
+    if init is not None and (warm := _warm_block(policy, init, accuracy.tol)):
         return warm
-    if (factor := tactics.early_factor(width / 2 * quotient)) is not None:
+    if (factor := policy.early_factor(width / 2 * quotient)) is not None:
         return operator.remove_null(factor(operator.noise(width))), width
-    return _smooth(tactics, operator.noise(width), None, quotient, 0.0), width
+    return _smooth(policy, operator.noise(width), None, quotient, 0.0), width
 
 
 def _quotients(operator: Operator, x: Tensor) -> Tensor:
@@ -42,11 +42,11 @@ def _quotients(operator: Operator, x: Tensor) -> Tensor:
     return operator.dots(x, operator.apply(x))
 
 
-def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, cut: float, goal: float) -> Tensor:
+def _smooth(policy: Policy, x: Tensor, known: Tensor | None, cut: float, goal: float) -> Tensor:
     """Filter noise, orthogonally to `known`, while its Rayleigh quotients fall together and stay above `goal`."""
-    operator = tactics.operator
+    operator = policy.operator
     cut = max(0.1, min(cut, 0.5))
-    while (degree := math.ceil(_STAGE_DAMPING / growth_rate(0.0, cut))) < tactics.budget / 4:
+    while (degree := math.ceil(_STAGE_DAMPING / growth_rate(0.0, cut))) < policy.budget / 4:
         x = operator.remove_null(Chebyshev(operator, cut, max(degree, 2)).filter(x))
         if known is not None:
             operator.remove(known, x)
@@ -58,27 +58,27 @@ def _smooth(tactics: Tactics, x: Tensor, known: Tensor | None, cut: float, goal:
     return x
 
 
-def _warm_block(tactics: Tactics, init: Tensor, tol: float) -> tuple[Tensor, int] | None:
+def _warm_block(policy: Policy, init: Tensor, tol: float) -> tuple[Tensor, int] | None:
     """`init`, smoothed, and fresh guard vectors that find whatever it lacks."""
-    operator, wanted = tactics.operator, init.shape[1]
+    operator, wanted = policy.operator, init.shape[1]
     width = max(block_width(wanted), whole_vectors(wanted + _GUARDS))
     if width * 5 > operator.size:
         return None
     known = operator.empty(whole_vectors(wanted)).zero_()
-    known[:, :wanted] = operator.enter(init)
+    known[:, :wanted] = operator.permute(init)
     values = _quotients(operator, operator.remove_null(known.div_(known.abs().amax().clamp_min(1e-30))))
     low, top = map(float, values[:wanted].aminmax())
     if low <= 0:
         return None
     # A small change of weights leaves errors that are rough, so high cuts remove most of them.
-    for reach in () if tactics.early_factor(top) else (30, 3):
+    for reach in () if policy.early_factor(top) else (30, 3):
         residual = operator.apply(known, values)
         gain = float(operator.dots(residual, residual).max().sqrt()) / (tol * top)
         if gain > (1 if reach == 3 else 100):
             cut = min(reach * top, top + reach / 100 * (1 - top))
-            known -= tactics.polynomial(low, top, cut, 3 * gain)(residual, values)
+            known -= policy.polynomial(low, top, cut, 3 * gain)(residual, values)
             values = _quotients(operator, operator.remove_null(known))
     block = operator.noise(width)
     block[:, :wanted] = known[:, :wanted]
-    block[:, wanted : wanted + _GUARDS] = _smooth(tactics, operator.noise(_GUARDS), known, 1.5 * top, 1.5 * top)
+    block[:, wanted : wanted + _GUARDS] = _smooth(policy, operator.noise(_GUARDS), known, 1.5 * top, 1.5 * top)
     return block, wanted + _GUARDS

@@ -22,13 +22,13 @@ _VERIFIED = 1e-4
 _SUBTRACT = np.array([[-1.0, 0.0, 1.0]])
 
 
-def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Tensor:
-    """Solve for float64 loads that sum to 0 on each component. Rows of small components come back as 0.
+def conjugate_gradients(matrix: IteratedMatrix, rhs: Tensor, tol: float) -> Tensor:
+    """Solve for float64 right-hand sides that sum to 0 on each component. Rows of small components come back as 0.
 
     A column is done when its residual and its estimated energy-norm error are both within `tol`, relatively.
     """
-    solution, width = matrix.empty(load.shape[1], load.dtype), _BLOCK if matrix.kernels is cpu else _DEVICE_BLOCK
-    for part, out in zip(load.split(width, 1), solution.split(width, 1), strict=True):
+    solution, width = matrix.empty(rhs.shape[1], rhs.dtype), _BLOCK if matrix.kernels is cpu else _DEVICE_BLOCK
+    for part, out in zip(rhs.split(width, 1), solution.split(width, 1), strict=True):
         # Each component gets the same say in the norms, and float32 cannot overflow.
         sizes = matrix.network.components.max(part.abs()).clamp_min_(TINY)
         scale = matrix.groups.spread(matrix.is_large[:, None] / sizes)
@@ -36,15 +36,15 @@ def conjugate_gradients(matrix: IteratedMatrix, load: Tensor, tol: float) -> Ten
         while not reached <= tol:
             # A run that has got nowhere may have diverged, and then spoils its own estimates.
             if not reached < 0.1:
-                # A load that was all constant mode is now all rounding, which need not sum to 0.
-                run = _Run(matrix, matrix.balance(matrix.balance(matrix.enter(part).mul_(scale))), tol)
+                # A right-hand side that was all constant mode is now all rounding, which need not sum to 0.
+                run = _Run(matrix, matrix.balance(matrix.balance(matrix.permute(part).mul_(scale))), tol)
             reached = run.iterate()
             if not reached <= tol and not matrix.try_harder():
                 raise ConvergenceError(
                     f"conjugate gradients stalled at a relative error of {reached:.1e}; "
                     "raise tol, or narrow the range of the weights"
                 )
-        matrix.leave(run.solution.mul_(matrix.groups.spread(sizes / matrix.unit)), out)
+        matrix.unpermute(run.solution.mul_(matrix.groups.spread(sizes / matrix.unit)), out)
         del run
     return solution
 
@@ -59,10 +59,10 @@ class _Run:
     def __init__(self, matrix: IteratedMatrix, residual: Tensor, tol: float) -> None:
         self.matrix, self.residual, self.goal = matrix, residual, (0.9 * tol) ** 2
         self.solution = matrix.empty(residual.shape[1], residual.dtype).zero_()
-        self.load = residual.clone() if matrix.is_stiff else None
+        self.rhs = residual.clone() if matrix.is_stiff else None
         self.margin: np.ndarray = np.ones(residual.shape[1])
         self.still = 0 * (squared := matrix.dots(residual, residual))
-        self.squared_load, self.total_energy = _host(squared) + TINY, self.still + TINY
+        self.squared_rhs, self.total_energy = _host(squared) + TINY, self.still + TINY
 
     def _commit(self, x: Tensor, r: Tensor) -> None:
         """Move x into the solution, and renew r from the float64 residual."""
@@ -77,9 +77,9 @@ class _Run:
 
     def _verified(self, error: float, z: Tensor) -> float:
         """Weak edges amplify the rounding that the residual has gathered, so there it is formed anew and judged."""
-        if self.load is None:
+        if self.rhs is None:
             return error
-        self.matrix.product(self.solution, self.residual.copy_(self.load), _SUBTRACT)
+        self.matrix.product(self.solution, self.residual.copy_(self.rhs), _SUBTRACT)
         self.matrix.descend(self.residual, z.zero_(), self.still)
         found = float(self._entry_error(z, self.solution).max())
         return error if found <= max(30 * math.sqrt(self.goal), _VERIFIED) else found
@@ -99,8 +99,8 @@ class _Run:
         """The worst squared relative error of a column."""
         error = abs(energy) / _host(self.total_energy)
         # Across widely spread weights the residual stops at its rounding, long after the error is negligible.
-        worst = np.maximum(np.minimum(squared / self.squared_load, 1e8 * error), error * self.margin).max()
-        if not self.matrix.is_stiff and (squared > self.squared_load).any():  # It has diverged, or has far to go.
+        worst = np.maximum(np.minimum(squared / self.squared_rhs, 1e8 * error), error * self.margin).max()
+        if not self.matrix.is_stiff and (squared > self.squared_rhs).any():  # It has diverged, or has far to go.
             return max(worst, 1.0)
         if worst <= self.goal:
             self.margin = np.fmax(self._hidden_error(r, squared, z, x) / error, 1).clip(max=1e60)

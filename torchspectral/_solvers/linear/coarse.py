@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..._graph import Topology
-from ..._kernels import Stencil, cpu
+from ..._kernels import CSR, cpu
 from .network import Network
 
 _COPIES = 2
@@ -15,10 +15,10 @@ class HostFactor:
     """An approximate inverse of `L + diag(excess)`, up to a constant on each of the components that `groups` names."""
 
     def __init__(
-        self, stencil: Stencil, weight: Tensor, excess: Tensor, groups: Tensor, copies: int, dtype: torch.dtype
+        self, csr: CSR, weight: Tensor, excess: Tensor, groups: Tensor, copies: int, dtype: torch.dtype
     ) -> None:
-        found = cpu.sample_elimination(stencil, weight.cpu(), excess.cpu(), copies, dtype)
-        self.factor = factor = cpu.assemble(stencil.num_nodes, found, dtype)
+        found = cpu.sample_elimination(csr, weight.cpu(), excess.cpu(), copies, dtype)
+        self.factor = factor = cpu.assemble(csr.num_nodes, found, dtype)
         # A last pivot that holds most of its component's excess only sets the constant, and would amplify rounding.
         last = np.flatnonzero(np.diff(factor.upper[0][:-1]) == 0)
         ground = groups.bincount(excess)[groups].numpy(force=True)[factor.order[last]]
@@ -43,7 +43,7 @@ class CoarseLevel:
 
     def __init__(self, network: Network, size: int, unit: float, dtype: torch.dtype) -> None:
         self.network, weight, forest = network, network.host, network.strong_forest
-        labels, self.count = cpu.aggregates(network.topology.stencil, weight, network.floor, forest.order, size)
+        labels, self.count = cpu.aggregates(network.topology.csr, weight, network.floor, forest.order, size)
         ends, crossing = cpu.contract(network.topology.ends.cpu(), weight, labels)
         topology = Topology(ends, self.count, None, False)
         self.labels = labels.to(network.weight.device)
@@ -56,12 +56,12 @@ class CoarseLevel:
         self.groups = torch.zeros(self.count, dtype=torch.int64, device=self.labels.device)
         if network.components.count > 1:
             self.groups.scatter_(0, self.labels.long(), network.components.of_node)
-        self.factor = HostFactor(topology.stencil, merged / unit, excess / unit, self.groups, _COPIES, dtype)
+        self.factor = HostFactor(topology.csr, merged / unit, excess / unit, self.groups, _COPIES, dtype)
         if network.is_grounded:
             self.share = self.labels.bincount(network.share, self.count).to(dtype)
 
-    def solve(self, load: Tensor) -> Tensor:
-        solution = self.factor.solve(load, torch.empty_like(load))
+    def solve(self, rhs: Tensor) -> Tensor:
+        solution = self.factor.solve(rhs, torch.empty_like(rhs))
         if self.network.is_grounded:
             self.network.topology.kernels.center(self.groups, self.network.components.count, self.share, solution)
         return solution

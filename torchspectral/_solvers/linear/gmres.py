@@ -61,11 +61,11 @@ class _Walk:
         diagonal, self.by_column = topology.degrees(weight) + shift, transposed and topology.directed
         inverse = 1 / diagonal.where(diagonal > 0, 1.0)
         if self.by_column:
-            stencil, terms = topology.incoming, (weight * inverse[topology.ends[0]], torch.ones_like(inverse))
+            csr, terms = topology.incoming, (weight * inverse[topology.ends[0]], torch.ones_like(inverse))
         else:
-            stencil, terms, diagonal = topology.stencil, (weight, inverse), shift
-        values, self.inverse = topology.kernels.fill_slots(stencil, *terms, torch.float64), inverse[:, None]
-        self._recur = partial(topology.kernels.recur, stencil, values, diagonal * inverse)
+            csr, terms, diagonal = topology.csr, (weight, inverse), shift
+        values, self.inverse = topology.kernels.fill_slots(csr, *terms, torch.float64), inverse[:, None]
+        self._recur = partial(topology.kernels.recur, csr, values, diagonal * inverse)
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._recur(torch.empty_like(x), x, PRODUCT)[1]
@@ -96,7 +96,7 @@ def _gmres(matrix: _Walk, right: Tensor, tol: float) -> Tensor | None:
 
 
 def _cycle(matrix: Callable[[Tensor], Tensor], right: Tensor, restart: int, goal: float) -> Tensor:
-    """For a load of length 1. All columns share one Krylov polynomial, so they count as one long vector."""
+    """For a right-hand side of length 1. All columns share one Krylov polynomial, so they count as one long vector."""
     basis, hessenberg = right.new_empty(restart + 1, right.numel()), right.new_zeros(restart + 1, restart)
     basis[0], target = right.flatten(), np.eye(1, restart + 1)[0]
     for size in range(1, restart + 1):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._graph import Members
+from ..._graph import Segments
 from ..._kernels import cpu
 from ..operator import PRODUCT
 from .coarse import CoarseLevel, HostFactor
@@ -72,7 +72,7 @@ class Descent(NamedTuple):
 
 
 class IteratedMatrix:
-    """`(L + diag(shift)) / unit`, with rows renumbered where that pays: `enter` and `leave` translate.
+    """`(L + diag(shift)) / unit`, with rows renumbered where that pays: `permute` and `unpermute` translate.
 
     Attributes:
         method: the preconditioner: the diagonal, that plus a coarse level, or an approximate Cholesky factor.
@@ -86,17 +86,15 @@ class IteratedMatrix:
         self.least_shift = float(network.shift.min())
         self.unit = network.heaviest + self.least_shift
         self.dtype = torch.float64 if self.is_stiff or network.strong_forest.depth > _FLOAT32_DEPTH else torch.float32
-        self._stencil, self._ordering, self._forest_rows = topology.stencil, None, network.strong_forest.order
+        self._csr, self._ordering, self._forest_rows = topology.csr, None, network.strong_forest.order
         if self.kernels is cpu and (method == "factor" or expected * self._effort > 55):
-            self._ordering, self._stencil = topology.ordering, topology.ordering.stencil
+            self._ordering, self._csr = topology.ordering, topology.ordering.csr
             self._forest_rows = self._ordering.position.numpy()[self._forest_rows]
-        self.groups = Members(self.enter(network.components.of_node), network.components.count)
+        self.groups = Segments(self.permute(network.components.of_node), network.components.count)
         self.is_large = torch.from_numpy(~network.is_small).to(network.weight.device)
-        shift, share = self.enter(network.shift) / self.unit, self.enter(network.share)
-        values = self.kernels.fill_slots(
-            self._stencil, network.weight, torch.full_like(shift, 1 / self.unit), shift.dtype
-        )
-        diagonal = torch.segment_reduce(values, "sum", offsets=self._stencil.starts, unsafe=True) + shift
+        shift, share = self.permute(network.shift) / self.unit, self.permute(network.share)
+        values = self.kernels.fill_slots(self._csr, network.weight, torch.full_like(shift, 1 / self.unit), shift.dtype)
+        diagonal = torch.segment_reduce(values, "sum", offsets=self._csr.starts, unsafe=True) + shift
         inverse = diagonal.reciprocal_().where(self.groups.spread(self.is_large), 0)
         self._arrays = {torch.float64: _Arrays(values, shift, inverse, share, torch.ones_like(shift))}
         self._arrays[self.dtype] = _Arrays(*(part.to(self.dtype) for part in self._arrays[torch.float64]))
@@ -104,20 +102,20 @@ class IteratedMatrix:
         self._use(method)
 
     def _use(self, method: Method) -> None:
-        network, self.method, self.labels, self._count = self.network, method, self._stencil.starts[:0], 0
+        network, self.method, self.labels, self._count = self.network, method, self._csr.starts[:0], 0
         self.steps = math.ceil(_STEPS_PER_DIGIT * self._digits * (1 if self.kernels is cpu else _DEVICE_PATIENCE))
         if method == "factor":
             self._copies, self.steps = 2 * self._copies or 1 + (self._effort * self._digits > 10), _FACTORED_STEPS
             excess = self._arrays[torch.float64].shift
             self._factor = HostFactor(
-                self._stencil, network.weight / self.unit, excess, self.groups.of_node, self._copies, self.dtype
+                self._csr, network.weight / self.unit, excess, self.groups.of_node, self._copies, self.dtype
             )
         elif method == "coarse":
             mean_degree = 2 * network.topology.num_pairs / network.topology.num_nodes
             self._coarse = CoarseLevel(
                 network, math.ceil(0.5 * mean_degree**2 / self._effort**0.4) + 1, self.unit, self.dtype
             )
-            self.labels, self._count = self.enter(self._coarse.labels), self._coarse.count
+            self.labels, self._count = self.permute(self._coarse.labels), self._coarse.count
 
     def try_harder(self) -> bool:
         """Move on to a factor, and then to closer ones in float64. False once nothing is left."""
@@ -127,12 +125,12 @@ class IteratedMatrix:
         self._use("factor")
         return True
 
-    def enter(self, x: Tensor) -> Tensor:
+    def permute(self, x: Tensor) -> Tensor:
         """As a new tensor."""
         out = self.kernels.empty(x, *x.shape)
-        return out.copy_(x) if self._ordering is None else self._ordering.enter(x, out)
+        return out.copy_(x) if self._ordering is None else self._ordering.permute(x, out)
 
-    def leave(self, x: Tensor, out: Tensor) -> Tensor:
+    def unpermute(self, x: Tensor, out: Tensor) -> Tensor:
         return out.copy_(x) if self._ordering is None else out.index_copy_(0, self._ordering.order, x)
 
     def empty(self, width: int, dtype: torch.dtype) -> Tensor:
@@ -140,7 +138,7 @@ class IteratedMatrix:
         return self.kernels.empty(ones, len(ones), width)
 
     def product(self, x: Tensor, out: Tensor, scalars: np.ndarray = PRODUCT) -> Tensor:
-        return self.kernels.recur(self._stencil, *self._arrays[x.dtype][:2], out, x, scalars)[1]
+        return self.kernels.recur(self._csr, *self._arrays[x.dtype][:2], out, x, scalars)[1]
 
     def dots(self, y: Tensor, x: Tensor) -> Scalars:
         return self.kernels.scalars.asarray(self.kernels.column_dots(self._arrays[x.dtype].ones, y, x))
@@ -159,8 +157,8 @@ class IteratedMatrix:
         if self.method == "factor":
             energy = self.dots(residual, self._factor.solve(residual, image))
         elif self.method == "coarse":
-            load, coarse = coarse, self._coarse.solve(coarse)
-            energy = energy + self.kernels.scalars.asarray((load * coarse).sum(0))
+            rhs, coarse = coarse, self._coarse.solve(coarse)
+            energy = energy + self.kernels.scalars.asarray((rhs * coarse).sum(0))
         if self.network.is_grounded:
             self.kernels.center(self.groups.of_node, self.groups.count, arrays.share, image)
         return Descent(squared, energy, coarse)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._graph import Members, Topology
+from ..._graph import Segments, Topology
 from ..._kernels import cpu
 from ..errors import ConvergenceError
 from ..operator import laplacian_product
@@ -25,7 +25,7 @@ FAINTEST, _MAX_ROUNDS = 1e-250, 200
 
 
 class LaplacianSolver:
-    """Holds the factors of one matrix for any number of loads.
+    """Holds the factors of one matrix for any number of right-hand sides.
 
     On each component the solution is a constant plus a part whose mean, weighted by the shift, is 0. The constant
     has a closed form, and without a shift it is 0, so the solvers never meet the null space or a tiny shift.
@@ -44,28 +44,28 @@ class LaplacianSolver:
         if network.large_count < network.components.count:
             sizes = np.diff(network.forest.bounds)
             nodes, bounds = network.forest.order[network.is_small.repeat(sizes)], sizes[network.is_small].cumsum()
-            self._eliminate(cpu.minimum_degree(network.topology.stencil, network.host, nodes, np.append(0, bounds)))
+            self._eliminate(cpu.minimum_degree(network.topology.csr, network.host, nodes, np.append(0, bounds)))
 
     def _eliminate(self, order: np.ndarray) -> None:
         network = self.network
-        found = cpu.eliminate(network.topology.stencil, network.host, network.shift.cpu(), order)
+        found = cpu.eliminate(network.topology.csr, network.host, network.shift.cpu(), order)
         self.factor = cpu.assemble(network.topology.num_nodes, found, torch.float64)
 
     def _eliminate_all(self, work: float) -> bool:
         network = self.network
         shape = network.components.count, network.forest.depth
-        if (order := cpu.affordable_order(network.topology.stencil, network.host, *shape, work)) is not None:
+        if (order := cpu.affordable_order(network.topology.csr, network.host, *shape, work)) is not None:
             self._eliminate(order)
             self.matrix = None
         return order is not None
 
-    def _iterated(self, load: Tensor) -> Tensor:
+    def _iterated(self, rhs: Tensor) -> Tensor:
         try:
-            return load if self.matrix is None else conjugate_gradients(self.matrix, load, self.tol)
+            return rhs if self.matrix is None else conjugate_gradients(self.matrix, rhs, self.tol)
         except ConvergenceError:
-            if not self._eliminate_all((_MAX_FACTOR_ENTRIES / len(load)) ** 2 / 2):
+            if not self._eliminate_all((_MAX_FACTOR_ENTRIES / len(rhs)) ** 2 / 2):
                 raise
-        return load
+        return rhs
 
     def solve(self, right: Tensor) -> Tensor:
         """For `(n, columns)` in float64."""
@@ -73,12 +73,12 @@ class LaplacianSolver:
         kernels = network.topology.kernels
         right = right if network.units is None else right / network.units[:, None]
         totals = components.sum(right)
-        load = kernels.empty(right, n, kernels.padded_width(columns))
-        load[:, columns:] = 0
-        torch.addcmul(right, network.share[:, None], components.spread(totals), value=-1, out=load[:, :columns])
-        solution = self._iterated(load)
+        rhs = kernels.empty(right, n, kernels.padded_width(columns))
+        rhs[:, columns:] = 0
+        torch.addcmul(right, network.share[:, None], components.spread(totals), value=-1, out=rhs[:, :columns])
+        solution = self._iterated(rhs)
         if self.factor is not None:
-            solve_on_host(self.factor, np.ones(n), load, solution)
+            solve_on_host(self.factor, np.ones(n), rhs, solution)
         kernels.center(components.of_node, components.count, network.share, solution)
         solution = solution if solution.shape[1] == columns else solution[:, :columns].clone()
         if network.is_grounded:
@@ -91,8 +91,8 @@ class SymmetricSystem:
 
     Attributes:
         exact: eliminate components of every size.
-        by_degree: centre loads and solutions by degree, where only differences of potential matter. A plain mean
-            would drown them in the huge potential of a node that is barely attached.
+        by_degree: centre right-hand sides and solutions by degree, where only differences of potential matter. A
+            plain mean would drown them in the huge potential of a node that is barely attached.
     """
 
     def __init__(self, topology: Topology, tol: float, by_degree: bool) -> None:
@@ -110,7 +110,7 @@ class SymmetricSystem:
 
 
 class RowwiseSystem(SymmetricSystem):
-    """For a positive shift, under which a solution fades with the distance from its load. Every row is accurate.
+    """For a positive shift, under which a solution fades with the distance from its sources. Every row is accurate.
 
     By iterative refinement on the residuals that are large for their own row. Each round reaches rows some ten decades
     smaller, down to `FAINTEST` of the largest.
@@ -147,9 +147,7 @@ class RowwiseSystem(SymmetricSystem):
 def refuse_loose_clusters(topology: Topology, weight: Tensor) -> Tensor:
     """Currents inside a cluster cancel only up to rounding, and what is left leaks through the edges that attach it."""
     if len(weight) and weight.where(weight > 0, torch.inf).min() * _MAX_CANCELLATION < weight.max():
-        factor = cpu.sample_elimination(
-            topology.stencil, weight.cpu(), torch.zeros(topology.num_nodes), 1, torch.float64
-        )
+        factor = cpu.sample_elimination(topology.csr, weight.cpu(), torch.zeros(topology.num_nodes), 1, torch.float64)
         ratios = topology.degrees(weight).numpy(force=True)[factor.order] / np.where(
             factor.pivots, factor.pivots, np.inf
         )
@@ -163,13 +161,13 @@ def refuse_loose_clusters(topology: Topology, weight: Tensor) -> Tensor:
 
 
 def resistance_table(
-    topology: Topology, groups: Members, row_starts: Tensor, size: int, dtype: torch.dtype, weight: Tensor
+    topology: Topology, groups: Segments, row_starts: Tensor, size: int, dtype: torch.dtype, weight: Tensor
 ) -> Tensor:
     """`size` numbers: the resistance of i and j in one group at `row_starts[i] + rank[j]`, and 0 elsewhere."""
     bounds = np.append(groups.starts.numpy(force=True), topology.num_nodes)
     excess = torch.zeros(topology.num_nodes, dtype=torch.float64, device="cpu")
-    order = cpu.minimum_degree(topology.stencil, weight.cpu(), groups.order.numpy(force=True), bounds)
-    factor = cpu.eliminate(topology.stencil, weight.cpu(), excess, order)
+    order = cpu.minimum_degree(topology.csr, weight.cpu(), groups.order.numpy(force=True), bounds)
+    factor = cpu.eliminate(topology.csr, weight.cpu(), excess, order)
     table = torch.from_numpy(np.zeros(size, np.float64 if dtype == torch.float64 else np.float32))
     cpu.write_resistances(factor, bounds, table, row_starts.cpu(), groups.rank.cpu())
     return table.to(weight.device, dtype)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._graph import Members, Topology
+from ..._graph import Segments, Topology
 from ..._kernels import cpu
 
 _WEAK = 1e-3
@@ -26,22 +26,22 @@ class Network:
 
     def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, small: int, by_degree: bool) -> None:
         self.topology, self.given = topology, (weight, shift)
-        self.forest = self.strong_forest = cpu.spanning_forest(topology.stencil, weight.cpu(), 0.0)
+        self.forest = self.strong_forest = cpu.spanning_forest(topology.csr, weight.cpu(), 0.0)
         sizes, labels = np.diff(self.forest.bounds), np.zeros(topology.num_nodes, np.int64)
         if len(sizes) > 1:
             labels[self.forest.order] = np.arange(len(sizes)).repeat(sizes)
-        self.components = Members(torch.from_numpy(labels).to(weight.device), len(sizes))
+        self.components = Segments(torch.from_numpy(labels).to(weight.device), len(sizes))
         self.is_small = sizes <= small
         self.large_count, self.is_stiff = len(sizes) - int(self.is_small.sum()), False
         self.units = self._units(weight, shift) if self.large_count and len(sizes) > 1 else None
         if self.units is not None:
             weight, shift = weight / self.units.index_select(0, topology.ends[0]), shift / self.units
-            self.forest = self.strong_forest = cpu.spanning_forest(topology.stencil, weight.cpu(), 0.0)
+            self.forest = self.strong_forest = cpu.spanning_forest(topology.csr, weight.cpu(), 0.0)
         self.weight, self.shift, self.host = weight, shift, (host := weight.cpu())
         lightest, self.heaviest = map(float, host.aminmax()) if len(host) else (0.0, 0.0)
         self.floor = _WEAK * self.heaviest
         if self.large_count and lightest < self.floor:
-            strong = cpu.spanning_forest(topology.stencil, host, self.floor)
+            strong = cpu.spanning_forest(topology.csr, host, self.floor)
             self.is_stiff = (~self.is_small[labels[strong.order[strong.bounds[:-1]]]]).sum() > self.large_count
             self.strong_forest = self.forest if self.is_stiff else strong
         self.ground = self.components.sum(shift)

@@ -107,7 +107,7 @@ class GraphProx:
             if before.dist(u) <= _SETTLED * self.f.dist(u):
                 break
         on_host = [part.cpu() for part in (topology.ends, self.capacity, self.mass, self.f, flow, u)]
-        flow, u = cpu.level_exactly(topology.stencil, tol if topology.members.count == 1 else 0.0, *on_host)
+        flow, u = cpu.level_exactly(topology.csr, tol if topology.members.count == 1 else 0.0, *on_host)
         flow, u = flow.to(self.f.device), u.to(self.f.device)
         return flow, self._snapped(flow, u)
 

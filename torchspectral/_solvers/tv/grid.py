@@ -66,9 +66,9 @@ class GridProx:
 
 
 def solve_linearized(
-    lattice: Lattice, mass: Tensor, normal: Tensor, softness: Tensor, load: Tensor, strain: Tensor, goal: float
+    lattice: Lattice, mass: Tensor, normal: Tensor, softness: Tensor, rhs: Tensor, strain: Tensor, goal: float
 ) -> tuple[Tensor, Tensor]:
-    """`(x, z)` with `mass x − div z = load` and `P ∇x − softness z = P strain`, where P removes each `normal` from z.
+    """`(x, z)` with `mass x − div z = rhs` and `P ∇x − softness z = P strain`, where P removes each `normal` from z.
 
     By conjugate gradients on z. The matrix is singular, since z may circulate, but that does not show in x.
     """
@@ -79,10 +79,10 @@ def solve_linearized(
     def dots(a: Tensor, b: Tensor) -> Tensor:
         return torch.linalg.vecdot(a.flatten(1), b.flatten(1))[:, None, None]
 
-    scaling, residual = 1 / (2 / mass.min() + softness), tangent(lattice.gradient(load / mass) - strain)
+    scaling, residual = 1 / (2 / mass.min() + softness), tangent(lattice.gradient(rhs / mass) - strain)
     z, direction = torch.zeros_like(residual), scaling * residual
     energy = dots(residual, direction)
-    found, recent = dots(load, load / mass), torch.zeros_like(energy)
+    found, recent = dots(rhs, rhs / mass), torch.zeros_like(energy)
     for count in range(1, _MAX_STEPS // 10):
         running = energy > 1e-26 * found
         image = tangent(lattice.gradient(lattice.divergence(direction) / -mass)).addcmul_(softness, direction)
@@ -98,4 +98,4 @@ def solve_linearized(
             recent = torch.zeros_like(recent)
     else:
         raise ConvergenceError("the derivative of the prox on a Grid stalled; pass huber or iterations")
-    return (load + lattice.divergence(z)) / mass, z
+    return (rhs + lattice.divergence(z)) / mass, z

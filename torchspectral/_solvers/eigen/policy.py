@@ -7,7 +7,7 @@ import torch
 
 from ..._kernels import cpu
 from ..operator import Operator
-from .preconditioners import Aimed, Chebyshev, Cholesky, Preconditioner, growth_rate
+from .preconditioners import Chebyshev, Cholesky, Preconditioner, ShiftInvert, growth_rate
 
 # Factoring and then iterating costs about this many products, on every family of graphs measured.
 # Off the CPU the factor also means trips to the host, so it is the last resort.
@@ -15,11 +15,11 @@ _FACTOR_COST, _HOST_FACTOR_COST = 700, 5000
 _MAX_COPIES = 8
 _FAR_FROM_NULL = 0.02  # Above it, an inverse spreads the eigenvalues too little to pay.
 _EXACT_WORK = 100, 5000  # Multiply-adds for each node: an exact factor is always quickest, and never.
-_AIMED_WORK = 30_000  # The same, once nothing else resolves a crowd of eigenvalues.
+_SHIFT_INVERT_WORK = 30_000  # The same, once nothing else resolves a crowd of eigenvalues.
 _MAX_GAIN = 300  # Beyond it, a fresh estimate of the cut is worth more than a higher degree.
 
 
-class Tactics:
+class Policy:
     """An exact factor where that is cheap. Else polynomials while they promise to be cheaper than a sampled factor."""
 
     def __init__(self, operator: Operator) -> None:
@@ -37,7 +37,7 @@ class Tactics:
             polynomials = 40 * operator.topology.num_pairs / operator.size / math.sqrt(estimate + 1e-300)
             work = min(max(polynomials - 2500, least), most)
             shape = max(operator.nullity, 1), int(operator.ordering.depth.max())
-            self.order = cpu.affordable_order(operator.stencil, operator.weight, *shape, work)
+            self.order = cpu.affordable_order(operator.csr, operator.weight, *shape, work)
         self.factor = None if self.order is None else Cholesky(operator, 0.0, self.order, 0)
         return self.factor
 
@@ -50,7 +50,7 @@ class Tactics:
     def choose(self, lowest: float, top: float, cut: float, gain: float) -> Preconditioner:
         """For wanted Ritz values from `lowest` to `top`, to shrink errors beyond `cut` by `gain`."""
         if self.shifted is not None:
-            return Aimed(self.factored(lowest, cut), self.shifted, cut)
+            return ShiftInvert(self.factored(lowest, cut), self.shifted, cut)
         if not self.copies:
             polynomial = self.polynomial(lowest, top, cut, gain)
             promised = math.acosh(max(gain, 2)) / max(growth_rate(top, polynomial.cut), 1e-300)
@@ -80,7 +80,7 @@ class Tactics:
             factor = self.factor = Cholesky(self.operator, 0.005 * scale, self.order, self.copies)
         return factor
 
-    def aim(self, values: np.ndarray, first: int, cut: float, insist: bool) -> bool:
+    def shift_invert(self, values: np.ndarray, first: int, cut: float, insist: bool) -> bool:
         """If the Ritz values crowd from number `first` or later up to `cut`, try a factor shifted to just below them.
 
         Only with `insist` is a dearer order sought. The operator may change to float64.
@@ -89,7 +89,7 @@ class Tactics:
         if first >= len(values):
             return False
         if self.order is None and insist and self._may_order:
-            self.order = cpu.affordable_order(operator.stencil, operator.weight.cpu(), 1, operator.size, _AIMED_WORK)
+            self.order = cpu.affordable_order(operator.csr, operator.weight.cpu(), 1, operator.size, _SHIFT_INVERT_WORK)
             self._may_order, self.factor = False, None
         edge, distance = float(values[first]), max(cut - float(values[first]), 1e-14)
         farthest = 0.3 * (edge if self.shifted is None else edge + self.shifted.damping)
