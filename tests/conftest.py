@@ -1,12 +1,11 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 import torch
 
 from torchspectral import _kernels
-from torchspectral._solvers.eigen import spectrum as eigen
-from torchspectral._solvers.linear import iterated
-from torchspectral._solvers.linear import laplacian as linear
+from torchspectral._kernels.thresholds import overridden
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
@@ -20,15 +19,20 @@ def backend(request, monkeypatch):
 
 
 @pytest.fixture
-def iterative(monkeypatch):
+def choose():
+    """Takes thresholds, which choose the methods for the rest of the test."""
+    with ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(overridden(**changes))
+
+
+@pytest.fixture
+def iterative(choose):
     """Sends every graph that is large enough for a block to the iterative solver."""
-    monkeypatch.setattr(eigen, "DENSE_NODES", 0)
+    choose(eigh_nodes=0)
 
 
 @pytest.fixture(params=["elimination", "diagonal", "coarse", "factor"])
-def solver(request, monkeypatch):
+def solver(request, choose):
     """Runs the test with each method of solving. Widely spread weights always take the factor."""
     if request.param != "elimination":
-        monkeypatch.setattr(linear, "DENSE_NODES", 3)
-        monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
-        monkeypatch.setattr(iterated, "choose_method", lambda *_: (request.param, 100))
+        choose(eliminated_nodes=3, solve_factor_work=(-1, -1), preconditioner=request.param)

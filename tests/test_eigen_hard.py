@@ -106,8 +106,8 @@ def test_outliers_with_tiny_degrees_get_right_entries_and_gradients():
     assert_close(gradient((embedding * probe).sum(), x)[0], gradient((expected * probe).sum(), x)[0], 1e-2)
 
 
-def test_a_stall_raises(monkeypatch):
-    monkeypatch.setattr("torchspectral._solvers.eigen.lobpcg._MAX_WIDTH", 16)
+def test_a_stall_raises(monkeypatch, choose):
+    choose(widest_block=16)
     monkeypatch.setattr(Policy, "choose", lambda *_: lambda residual, _: torch.randn_like(residual))
     with pytest.raises(ts.ConvergenceError, match="residual of .*tol"):
         ts.eigenpairs(ts.graphs.grid(40, 40), 4)

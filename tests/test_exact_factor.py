@@ -36,7 +36,7 @@ def test_the_factor_solves_with_as_little_fill_as_superlu(name):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_lanczos_needs_no_further_steps(monkeypatch, dtype):
-    monkeypatch.delattr(lobpcg._Search, "descend")
+    monkeypatch.delattr(lobpcg.LOBPCG, "descend")
     g = oracle.weighted(ts.graphs.heavy_tailed(1500, 1))
     check_pairs(g.to(dtype), oracle.eigenpairs(oracle.adjacency(g), "sym")[0][:16], "sym")
 

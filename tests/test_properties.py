@@ -19,8 +19,6 @@ from draws import SEEDS, Draw
 import torchspectral as ts
 from torchspectral import _kernels
 from torchspectral._solvers.eigen import policy as policy
-from torchspectral._solvers.eigen import spectrum as eigen
-from torchspectral._solvers.linear import laplacian as linear
 
 OBJECTIVES = "cut", "expansion", "conductance", "ratio", "normalized"
 
@@ -454,13 +452,11 @@ CHECKS = {name.removeprefix("check_"): check for name, check in dict(globals()).
 
 @pytest.mark.parametrize("name", CHECKS)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_drawn_graphs(seed, name, monkeypatch):
+def test_drawn_graphs(seed, name, monkeypatch, choose):
     if seed % 10 == 9:
         monkeypatch.setattr(_kernels, "_BACKENDS", {})
     if seed % 4 == 3:  # Sends small graphs the way of large ones.
-        monkeypatch.setattr(eigen, "DENSE_NODES", 0)
-        monkeypatch.setattr(linear, "DENSE_NODES", 3)
+        choose(eigh_nodes=0, eliminated_nodes=3)
     if seed % 8 == 3:  # And the way of those that fill in.
-        monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
-        monkeypatch.setattr(policy, "_EXACT_WORK", (-1, -1))
+        choose(solve_factor_work=(-1, -1), eigen_factor_work=None)
     CHECKS[name](Trial(seed, directed=name in ("walks", "rankings") and seed % 3 == 2))

@@ -13,11 +13,11 @@ from torchspectral._ops.electrical import exact_resistance
 
 
 @pytest.fixture(params=["table", "solves"])
-def route(request, monkeypatch):
+def route(request, monkeypatch, choose):
     if request.param == "solves":
         monkeypatch.setattr(exact_resistance, "MAX_TABLE_ENTRIES", 0)
         monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 0)
-        monkeypatch.setattr("torchspectral._solvers.linear.laplacian.DENSE_NODES", 5)
+        choose(eliminated_nodes=5)
 
 
 def dense_resistances(a):

@@ -10,8 +10,6 @@ from oracle import assert_close
 
 import torchspectral as ts
 from torchspectral._kernels import cpu
-from torchspectral._solvers.linear import iterated
-from torchspectral._solvers.linear import laplacian as linear
 
 METHODS = ["poisson", "harmonic", "consistency", "soft"]
 
@@ -111,20 +109,17 @@ def test_each_graph_of_a_batch_is_solved_to_its_own_scale():
         assert_close(u / expected.abs().max(), expected / expected.abs().max(), 1e-4)
 
 
-def test_one_factor_serves_forward_and_backward(monkeypatch):
+def test_one_factor_serves_forward_and_backward(monkeypatch, choose):
     made, factorize = [], cpu.sample_elimination
     monkeypatch.setattr(cpu, "sample_elimination", lambda *args: made.append(1) or factorize(*args))
-    monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
+    choose(solve_factor_work=(-1, -1))
     g = oracle.learnable(oracle.weighted(ts.graphs.grid(60, 60)))
     ts.solve(g, torch.randn(3600, 40)).square().sum().backward()
     assert len(made) == 1
 
 
-def test_a_stall_raises(monkeypatch):
-    monkeypatch.setattr(linear, "DENSE_NODES", 0)
-    monkeypatch.setattr(linear, "_EXACT_WORK", (-1, -1))
-    monkeypatch.setattr(linear, "_MAX_FACTOR_ENTRIES", 0)
-    monkeypatch.setattr(iterated, "_FACTORED_STEPS", 1)
+def test_a_stall_raises(choose):
+    choose(eliminated_nodes=0, solve_factor_work=(-1, -1), factor_entries=0, factored_steps=1)
     with pytest.raises(ts.ConvergenceError, match="stalled at"):
         ts.solve(oracle.spread(ts.graphs.grid(12, 12, 12), 12), torch.randn(1728, dtype=torch.float64))
 

@@ -1,17 +1,31 @@
-"""Stepping outside autograd, `torch.func` and `torch.compile`, for work on indices and raw memory."""
+"""Every use of a private part of torch or numba. Check this file first on an upgrade.
 
+Most of it steps outside autograd, `torch.func` and `torch.compile`, for work on indices and raw memory.
+"""
+
+import ctypes
 import functools
+import hashlib
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
+import numba
 import torch
+from numba.core.caching import IndexDataCacheFile
 from torch import Tensor
+from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_map_only
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+OPENMP_FORK = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+"""Starts a function on torch's own OpenMP team. Windows has none."""
+is_func_active = torch._C._are_functorch_transforms_active
+map_tensors = functools.partial(tree_map_only, Tensor)
 
 
 @contextmanager
@@ -78,3 +92,48 @@ def eager(function: Callable[P, R]) -> Callable[P, R]:
             return (disabled if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
 
     return run
+
+
+def is_forward_mode_nested() -> bool:
+    return eager_transforms.JVP_NESTING > 1
+
+
+def below_autograd(forward: Callable[..., R]) -> Callable[..., R]:
+    """Solvers make thousands of small torch calls, each quicker without the bookkeeping of views and versions."""
+
+    @functools.wraps(forward)
+    def run(*args: Any) -> R:
+        # Forward mode may hand over zero tensors that have no memory for a kernel to read.
+        args = tuple(
+            torch.zeros(a.shape, dtype=a.dtype, device=a.device) if isinstance(a, Tensor) and a._is_zerotensor() else a
+            for a in args
+        )
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            return forward(*args)
+
+    return run
+
+
+class _FilePerKey(IndexDataCacheFile):
+    """Names each entry after its key. numba numbers them, and two workers then swap each other's signatures."""
+
+    salt: bytes
+
+    def _name(self, key: Any) -> str:
+        digest = hashlib.sha256(repr((key, self._source_stamp, numba.__version__)).encode() + self.salt)
+        return self._data_name(int(digest.hexdigest()[:16], 16))
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name(key), data)
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            return self._load_data(self._name(key))
+
+
+def cache_on_disk(kernel: Any, salt: bytes) -> None:
+    """Cache a numba kernel until its file or `salt` changes, unless no cache folder is writable."""
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+        kernel._cache._cache_file.__class__ = _FilePerKey
+        kernel._cache._cache_file.salt = salt

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._compat import eager, is_transformed, vjp
+from .._compat import eager, is_func_active, is_transformed, vjp
 from .._graph import Topology
 from .._solvers.chebyshev import Series
 from .apply import apply_laplacian
@@ -13,7 +13,7 @@ from .apply import apply_laplacian
 
 def chebyshev_series(topology: Topology, bound: float, power: float, *inputs: Tensor) -> Tensor:
     """See `Series`. The inputs are `(weight, shift, mass, coefficients, x)`, all but x in float64."""
-    if torch._C._are_functorch_transforms_active() or any(map(is_transformed, inputs)):
+    if is_func_active() or any(map(is_transformed, inputs)):
         return _unrolled(topology, bound, power, *inputs)
     return _Fused.apply((topology, bound, power), *inputs)
 

@@ -1,6 +1,5 @@
 """What all primitives share."""
 
-import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -8,9 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch import eager_transforms
 
-from .._compat import eager, is_tracked, value_range
+from .._compat import below_autograd, eager, is_forward_mode_nested, is_func_active, is_tracked, value_range
 
 
 class Primitive(torch.autograd.Function):
@@ -19,14 +17,14 @@ class Primitive(torch.autograd.Function):
     def __init_subclass__(cls) -> None:
         # `apply` binds its arguments to this signature on every call, and finding it costs more than a small kernel.
         cls.forward.__signature__ = inspect.signature(cls.forward)  # type: ignore[attr-defined]
-        cls.forward = staticmethod(_below_autograd(cls.forward))  # type: ignore[method-assign]
+        cls.forward = staticmethod(below_autograd(cls.forward))  # type: ignore[method-assign]
         cls.backward = staticmethod(eager(cls.backward))  # type: ignore[method-assign]
         cls.jvp = staticmethod(_first_order(cls.jvp))  # type: ignore[method-assign]
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
         """Where nothing is tracked, autograd's bookkeeping would cost more than a small kernel."""
-        if torch._C._are_functorch_transforms_active() or any(is_tracked(a) for a in args if isinstance(a, Tensor)):
+        if is_func_active() or any(is_tracked(a) for a in args if isinstance(a, Tensor)):
             return super().apply(*args)
         with torch.no_grad():
             return cls.forward(*args)
@@ -44,25 +42,9 @@ class Primitive(torch.autograd.Function):
         return tuple(map(torch.stack, zip(*results, strict=True))), 0
 
 
-def _below_autograd(forward: Callable[..., Any]) -> Callable[..., Any]:
-    """Solvers make thousands of small torch calls, each quicker without the bookkeeping of views and versions."""
-
-    @functools.wraps(forward)
-    def run(*args: Any) -> Any:
-        # Forward mode may hand over zero tensors that have no memory for a kernel to read.
-        args = tuple(
-            torch.zeros(a.shape, dtype=a.dtype, device=a.device) if isinstance(a, Tensor) and a._is_zerotensor() else a
-            for a in args
-        )
-        with torch._C._AutoDispatchBelowADInplaceOrView():
-            return forward(*args)
-
-    return run
-
-
 def _first_order(jvp: Callable[..., Any]) -> Callable[..., Any]:
     def checked(ctx: Any, *tangents: Any) -> Any:
-        if eager_transforms.JVP_NESTING > 1:  # torch would drop the outer tangents and return zeros.
+        if is_forward_mode_nested():  # torch would drop the outer tangents and return zeros.
             raise NotImplementedError(
                 "torch cannot nest forward mode through a custom function; use torch.func.hessian or jacrev(jacfwd(f))"
             )

@@ -1,7 +1,8 @@
 """From the objects people hold to a `Graph`. Other libraries' types are recognized without importing them."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -14,7 +15,33 @@ from .graph import Graph
 from .sparse import libraries, sparse_entries
 from .topology import MAX_ENTRIES, Topology
 
-GraphLike = Any
+
+class _SciPyMatrix(Protocol):
+    def tocoo(self) -> Any: ...
+
+
+class _TorchSparseTensor(Protocol):
+    def sparse_sizes(self) -> Any: ...
+
+
+class _NetworkXGraph(Protocol):
+    def is_multigraph(self) -> bool: ...
+
+
+class _PyGData(Protocol):
+    def is_edge_attr(self, key: str) -> bool: ...
+
+
+GraphLike = (
+    Graph
+    | Tensor
+    | np.ndarray
+    | Sequence[Sequence[float]]
+    | _SciPyMatrix
+    | _TorchSparseTensor
+    | _NetworkXGraph
+    | _PyGData
+)
 """Whatever `as_graph` accepts."""
 _PYG_KEYS = "edge_index", "adj_t"
 _KEPT_ENTRIES = 2**23

@@ -75,6 +75,10 @@ class Segments:
             return torch.cat([*rest, x[folded:]]).amax(0, keepdim=True)
         return x.new_zeros(self.count, x.shape[1]).scatter_reduce(0, self.of_node[:, None].expand_as(x), x, "amax")
 
+    def min(self, x: Tensor) -> Tensor:
+        """Of `(n,)`; 0 for a member without nodes."""
+        return x.new_zeros(self.count).scatter_reduce(0, self.of_node, x, "amin", include_self=False)
+
     def sorted_within(self, x: Tensor) -> Tensor:
         """For each column, the nodes member by member, each member's in ascending order."""
         order = kernels_for(x).argsort(x.T.contiguous())

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from .._compat import raw, untracked, value_range
-from .._kernels import CSR, Layout, cpu, kernels_for
+from .._kernels import CSR, Layout, Thresholds, kernels_for, thresholds_for
 from . import checks
 from .segments import Segments
 
 MAX_NODES = 2**30
 MAX_ENTRIES = 2**30
-_CACHED_BYTES = 2**22
 _OF_PAIRS = "members", "pieces", "long_ends", "csr", "incoming", "ordering"
 
 
@@ -85,9 +84,13 @@ class Topology:
         layout = Layout(names[self.ends[:, pairs]], torch.arange(len(pairs), device=kept.device), ones, ones)
         return Topology(layout, int(kept.sum()), batch, self.directed), pairs
 
+    @property
+    def thresholds(self) -> Thresholds:
+        return thresholds_for(self.kernels)
+
     def is_scattered(self, row_bytes: int) -> bool:
         """Whether neighbours lie so far apart, in a block with rows of that size, that `ordering` may pay."""
-        is_large = self.kernels is cpu and self.num_nodes * row_bytes > _CACHED_BYTES
+        is_large = self.num_nodes * row_bytes > self.thresholds.cached_bytes
         return is_large and 8 * self.csr.bandwidth > self.num_nodes
 
     def degrees(self, weight: Tensor) -> Tensor:

@@ -6,8 +6,9 @@ import torch
 
 from . import cpu, portable
 from .csr import CSR, Layout
+from .thresholds import Thresholds, thresholds_for
 
-__all__ = ["CSR", "Layout", "cpu", "kernels_for"]
+__all__ = ["CSR", "Layout", "Thresholds", "cpu", "kernels_for", "thresholds_for"]
 
 _BACKENDS: dict[str, ModuleType] = {"cpu": cpu}
 

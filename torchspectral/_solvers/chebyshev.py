@@ -5,9 +5,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
-
-_REPAID = 200
-"""Renumbering the nodes pays over this many columns × steps."""
+from .escalation import log
 
 
 class Series:
@@ -23,7 +21,9 @@ class Series:
         self.topology, self.kernels, self.bound, self.power = topology, topology.kernels, bound, power
         (weight, shift, self.mass), self.columns = pencil, x.shape[1]
         self.width = self.kernels.padded_width(self.columns)
-        is_repaid = len(coefficients) * self.width > _REPAID and topology.is_scattered(self.width * x.element_size())
+        is_repaid = len(coefficients) * self.width > topology.thresholds.renumbering_repaid and topology.is_scattered(
+            self.width * x.element_size()
+        )
         self.ordering = topology.ordering if is_repaid else None
         self.csr = topology.csr if self.ordering is None else self.ordering.csr
         scale = self._inner(2 / bound / self.mass)
@@ -31,6 +31,7 @@ class Series:
         self.diagonal = (self._inner(shift) * scale).to(x.dtype)
         self.factors = x.new_zeros(len(coefficients), self.width)
         self.factors[:, : self.columns] = coefficients
+        log.debug("filter: Chebyshev series of degree %d in %s", len(coefficients) - 1, x.dtype)
 
     def _inner(self, x: Tensor) -> Tensor:
         return x if self.ordering is None else self.ordering.permute(x, self.kernels.empty(x, *x.shape))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
+from .null_space import NullSpace
 
 PRODUCT = np.array([[1.0, 0.0, 0.0]])
 
@@ -46,11 +47,11 @@ class Operator:
     """`A = M⁻¹ (L + diag(shift)) / unit`, with its spectrum in `[0, 1]`, on blocks of columns.
 
     A is self-adjoint in the inner product of `mass`, which is M scaled to mean 1. Rows are renumbered for
-    locality: `permute` and `unpermute` translate. `labels` names the components, if their indicators are null
-    vectors; solvers stay orthogonal to those. Blocks are contiguous, of a width that `kernels` accepts.
+    locality: `permute` and `unpermute` translate. Solvers stay orthogonal to `null`, if
+    there is a null space. Blocks are contiguous, of a width that `kernels` accepts.
     """
 
-    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, labels: Tensor | None) -> None:
+    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, mass: Tensor, null: NullSpace | None) -> None:
         self.topology, self.kernels, self.size = topology, topology.kernels, topology.num_nodes
         self.ordering, self.csr = topology.ordering, topology.ordering.csr
         self.permute, self.unpermute = self.ordering.permute, self.ordering.unpermute
@@ -60,16 +61,13 @@ class Operator:
         self.exact_mass = self.permute(mass) / self.mass_unit
         self.exact_diagonal = self.permute(shift / (mass * self.unit))
         self.stiffness = self.permute(degree / (mass * self.unit)) + self.exact_diagonal
-        self.nullity, self.labels = 0, None if labels is None else self.permute(labels)
+        self.null, self.nullity = (
+            None if null is None else null.permuted(self.permute),
+            0 if null is None else null.count,
+        )
         self.prominence = self.exact_mass  # Each node's mass over the mean of its component.
-        if self.labels is not None:
-            volume = self.labels.bincount(self.exact_mass)
-            self.nullity, self.exact_share = (
-                len(volume),
-                self.exact_mass / volume.index_select(0, self.labels),
-            )
-            if self.nullity > 1:
-                self.prominence = self.exact_share * self.labels.bincount().index_select(0, self.labels)
+        if self.null is not None and self.nullity > 1:
+            self.prominence = self.null.share * self.null.components.spread(self.null.components.sizes)
 
     def in_precision(self, dtype: torch.dtype) -> "Operator":
         """A copy that can compute, in `dtype`."""
@@ -77,7 +75,6 @@ class Operator:
         other.dtype, other.eps = dtype, torch.finfo(dtype).eps
         other.values = self.kernels.fill_slots(self.csr, self.weight, 1 / self.exact_mass, dtype)
         other.mass, other.diagonal = self.exact_mass.to(dtype), self.exact_diagonal.to(dtype)
-        other.share = None if self.labels is None else self.exact_share.to(dtype)
         return other
 
     dtype: torch.dtype
@@ -85,7 +82,6 @@ class Operator:
     values: Tensor
     mass: Tensor
     diagonal: Tensor
-    share: Tensor | None
 
     def empty(self, width: int) -> Tensor:
         return self.kernels.empty(self.mass, self.size, width)
@@ -128,13 +124,11 @@ class Operator:
 
     def remove_null(self, x: Tensor) -> Tensor:
         """Project out the null space, in place."""
-        if self.labels is not None:
-            self.kernels.center(self.labels, self.nullity, self.share, x)
-        return x
+        return x if self.null is None else self.null.remove(x)
 
     def layer_quotient(self) -> float:
         """The Rayleigh quotient of breadth-first depth: a cheap bound that is tiny on long, thin graphs."""
         depth = self.permute(self.ordering.depth).to(self.dtype)[:, None]
-        depth = depth - (self.mass @ depth) / self.size if self.labels is None else self.remove_null(depth)
+        depth = depth - (self.mass @ depth) / self.size if self.null is None else self.remove_null(depth)
         norm = float(self.dots(depth, depth))
         return float(self.dots(depth, self.apply(depth))) / norm if norm > 0 else 1.0

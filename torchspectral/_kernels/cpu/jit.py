@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -11,7 +12,7 @@ from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from . import disk_cache
+from ..._compat import OPENMP_FORK, cache_on_disk
 
 Array = np.ndarray
 WORK_PER_CALL = 10**8
@@ -21,17 +22,18 @@ _MIN_WORK_PER_THREAD = 100_000
 # Kernels run on torch's own OpenMP team. Its threads spin for milliseconds after every torch operation,
 # and a second pool that competes with them runs three times slower. Runtimes without this entry point
 # (Windows) get one thread.
-_FORK = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-binding.add_symbol("torchspectral_fork", ctypes.cast(_FORK or 1, ctypes.c_void_p).value)
+binding.add_symbol("torchspectral_fork", ctypes.cast(OPENMP_FORK or 1, ctypes.c_void_p).value)
 
 # Kernels never allocate, so they can do without reference counts, which threads would fight over.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# numba notices edits only in a kernel's own file, so the files that all kernels use go in the key too.
+_SHARED = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py"))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and cache on disk if any cache folder is writable."""
     compiled = numba.njit(**_OPTIONS)(function)
-    disk_cache.enable(compiled)
+    cache_on_disk(compiled, _SHARED)
     return compiled
 
 
@@ -47,7 +49,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 def threads_for(work: int) -> int:
     """How many threads repay their start for about `work` multiply-adds."""
-    return max(1, min(torch.get_num_threads(), work // _MIN_WORK_PER_THREAD)) if _FORK else 1
+    return max(1, min(torch.get_num_threads(), work // _MIN_WORK_PER_THREAD)) if OPENMP_FORK else 1
 
 
 def threaded(function: Callable[..., None]) -> Any:

@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
 
-from ..._compat import is_tracked, value_range, vjp
+from ..._compat import is_tracked, map_tensors, value_range, vjp
 from ..randomness import seeded, uniform
 
 Response = Callable[[Tensor], Tensor]
@@ -103,5 +102,5 @@ class _Nudged(TorchFunctionMode):
         return torch.where(value.abs() < _NUDGE**2, step.copysign(value), value * (1 - step))
 
     def __torch_function__(self, function: Any, _: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        args, keywords = tree_map_only(Tensor, self._nudged, (args, kwargs or {}))
+        args, keywords = map_tensors(self._nudged, (args, kwargs or {}))
         return function(*args, **keywords)

@@ -8,17 +8,17 @@ from torch import Tensor
 from ..._autograd.constant import constant, with_derivative_of
 from ..._compat import is_tracked, untracked
 from ..._graph import Segments, Topology
-from ..._solvers.linear.laplacian import DENSE_NODES, resistance_table
+from ..._solvers.linear.laplacian import resistance_table
 from .circuit import Circuit
 
 MAX_TABLE_ENTRIES = 2**27
 MAX_SOLVED_ENTRIES = 2**30
 
 
-def suits_elimination(groups: Segments, solves: int) -> bool:
+def suits_elimination(topology: Topology, groups: Segments, solves: int) -> bool:
     """Whether eliminating each group exactly is cheaper than that many iterative solves."""
     fits = groups.largest * len(groups.of_node) <= MAX_TABLE_ENTRIES
-    return fits and (groups.largest <= DENSE_NODES or 8 * solves >= groups.largest)
+    return fits and (groups.largest <= topology.thresholds.eliminated_nodes or 8 * solves >= groups.largest)
 
 
 def refuse_quadratic(solves: int, nodes: int, alternative: str) -> None:
@@ -54,7 +54,7 @@ def exact_resistances(circuit: Circuit, pairs: Topology) -> Tensor:
         heads = heads.where(pieces.of_node[tails] == pieces.of_node[heads], tails)
         # Pairs in different pieces share a column.
         asked = Segments(pieces.of_node[tails], pieces.count)
-    if suits_elimination(pieces, asked.largest):
+    if suits_elimination(circuit.topology, pieces, asked.largest):
         with untracked():
             areas = pieces.sizes.square()
             row_starts = (areas.cumsum(0) - areas)[pieces.of_node] + pieces.rank * pieces.sizes[pieces.of_node]

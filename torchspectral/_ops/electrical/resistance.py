@@ -187,7 +187,7 @@ def kirchhoff_index(
     if samples is None:
         size = int(value_range(members.sizes * connected)[1]) if members.count else 0
         refuse_quadratic(size, g.num_nodes, "samples")
-        circuit.system.exact = suits_elimination(members, size)
+        circuit.system.exact = suits_elimination(circuit.topology, members, size)
         trace = circuit.energies(members, size, partial(unit_rhs, members)).sum(1)
     else:
         samples, generator = checks.integer("samples", samples), seeded(generator)
@@ -214,7 +214,7 @@ def sparsify(g: GraphLike, eps: float, *, generator: Generator = None) -> Graph:
     """
     g, eps = as_graph(g), checks.number("eps", eps, 0, 1, strict=True)
     generator, topology, simple = seeded(generator), g._topology, simplified(g)
-    dim = None if suits_elimination(topology.pieces, 0) else _SPARSIFIER_DIM
+    dim = None if suits_elimination(topology, topology.pieces, 0) else _SPARSIFIER_DIM
     fixed, (tails, heads) = simple.with_weight(simple.weight.detach()), simple.edge_index
     leverage = leverage_scores(fixed, dim=dim, generator=generator, tol=sketch_tolerance(g.to(torch.float32), None))
     # The matrix Chernoff bound, for a failure once in 20 times. It is far from tight.

@@ -17,7 +17,6 @@ from ..._solvers.tv.graph import GraphProx, huber_function, outflow, rises
 from ..electrical.circuit import solve_tolerance
 from .domain import Domain
 
-_THREADED_PAIRS = 20_000
 _BLUR = 1e-9
 _MAX_GROWTH = 1.3
 
@@ -67,7 +66,7 @@ class GraphDomain(Domain):
             problem = GraphProx(topology, capacity, softness.expand_as(weight), mass, f[:, channel].contiguous())
             u[:, channel], usage[channel] = problem.solve(usage.get(channel), tol)
 
-        if f.shape[1] > 1 and f.is_cpu and topology.num_pairs > _THREADED_PAIRS and not huber.any():
+        if f.shape[1] > 1 and topology.num_pairs > topology.thresholds.tv_threaded_pairs and not huber.any():
             side_by_side(solve, range(f.shape[1]), torch.get_num_threads())
         else:
             list(map(solve, range(f.shape[1])))

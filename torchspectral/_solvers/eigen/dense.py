@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from ..._graph import Segments, Topology
+from ..escalation import log
+from ..null_space import NullSpace
 from ..operator import row_bounds
-from .null_space import NullSpace
 from .ties import clusters, inverse_gaps
 
 
@@ -22,7 +23,7 @@ class DenseEigen:
         weight: Tensor,
         shift: Tensor,
         mass: Tensor,
-        null: NullSpace,
+        null: NullSpace | None,
         chosen: Tensor,
         first: Tensor,
         k: int,
@@ -57,13 +58,14 @@ class DenseEigen:
             part.view(count, size, size)
             for part, (count, size) in zip(flat.split([c * s * s for c, s in self.shapes]), self.shapes, strict=True)
         ]
-        if null.exists:  # Move the null space below the rest, so that tiny eigenvalues cannot mix with it.
+        if null is not None:  # Move the null space below the rest, so that tiny eigenvalues cannot mix with it.
             root = (mass / null.volume[null.labels] * batch.spread(bound)).sqrt()
             facts = self._by_size(torch.stack([root, null.labels], 1)[self.nodes])
             for stack, (root, label) in zip(stacks, (part.split(1, 2) for part in facts), strict=True):
                 stack.addcmul_(root * (label == label.mT), root.mT, value=-1)
 
         self.scale, spectra = scale[self.nodes, None], topology.kernels.eigh(stacks)
+        log.debug("eigensolver: dense decomposition of %d graphs of up to %d nodes", len(chosen), self.shapes[-1][1])
         self.bases = [basis for _, basis in spectra]
         # From here on, entry r of a flat vector is an eigenvalue of the member that owns row r.
         owner, starts, noise = slot[self.nodes], sizes.cumsum(0) - sizes, 16 * torch.finfo(torch.float64).eps

@@ -7,9 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._graph import Segments
 from ..._kernels.waiting import interruptibly
+from ..cg import ConjugateGradients
 from ..errors import ConvergenceError
+from ..escalation import Attempt, escalate, log
 from ..linear.gmres import sparse_lu
+from .signs import peak_signs
 from .ties import clusters, inverse_gaps, tie_width
 
 DENSE_ROWS, _MAX_ENTRIES = 300, 2**31
@@ -47,12 +51,13 @@ class GeneralSpectrum:
             partial(np.linalg.eigh, matrix if isinstance(matrix, np.ndarray) else matrix @ np.eye(n)), n > 1000
         )
         self.scale = self.scale if found else float(abs(values).max())
-        peaks = (abs(basis) >= (1 - 1e-7) * abs(basis).max(0)).argmax(0)
-        self.all_values, self.basis = torch.from_numpy(values), basis * np.sign(basis[peaks, np.arange(len(values))])
+        log.debug("eigensolver: %s of %d rows", "ARPACK" if found else "dense decomposition", n)
+        self.all_values, self.basis = torch.from_numpy(values), basis
         error = 2 * self.rounding * abs(values[:k]).max() + 16 * np.finfo(float).eps * self.scale
         self.all_labels = clusters(self.all_values, tie_width(dtype), error, k - 1)
         self.values, self.labels = self.all_values[None, :k].to(device), self.all_labels[None, :k].to(device)
-        self.vectors = torch.from_numpy(self.basis[:, :k].copy()).to(device)
+        vectors, whole = torch.from_numpy(self.basis[:, :k]), Segments(torch.zeros(n, dtype=torch.int64), 1)
+        self.vectors = (vectors * peak_signs(whole, vectors, tie_width(dtype))).contiguous().to(device)
 
     def _operator(self, product: Any) -> Any:
         from scipy.sparse.linalg import LinearOperator
@@ -107,22 +112,42 @@ class GeneralSpectrum:
 
     def resolve(self, rhs: Tensor) -> Tensor:
         """Column i becomes `Σ_j v_j v_jᵀ rhs_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
-        from scipy.sparse.linalg import cg
-
         basis, right, own = self.basis, rhs.numpy(force=True), (self.all_values[: self.k], self.all_labels[: self.k])
         result = basis @ (inverse_gaps(self.all_values, self.all_labels, *own).numpy() * (basis.T @ right))
-        inverse = self.inverse and self._operator(lambda x: _outside(basis, self.inverse(_outside(basis, x))))
-        for i in np.flatnonzero(right.any(0)) if basis.shape[1] < len(basis) else ():
+        if basis.shape[1] < len(basis):
             # The last eigenspace may go on beyond the basis. If k cuts it, no derivative exists: stay finite.
-            shift = float(own[0][i]) - 1e-6 * self.scale * bool(own[1][i] == self.all_labels[-1])
-            shifted = self._operator(lambda x, shift=shift: _outside(basis, self.matrix @ x - shift * x))
-            solution, failed = cg(
-                shifted, _outside(basis, right[:, i]), rtol=1e-11, atol=1e-14 * np.linalg.norm(right[:, i]), M=inverse
-            )
-            if failed:
-                raise ConvergenceError("the eigenvector derivative stalled; choose k at a wider gap of the spectrum")
-            result[:, i] += solution
+            shifts = own[0] - 1e-6 * self.scale * (own[1] == self.all_labels[-1])
+            cg = _OnComplement(self, shifts, right)
+            escalate("eigenvector derivative", cg.attempt, lambda: False, "choose k at a wider gap of the spectrum")
+            result += cg.settle().numpy()
         return torch.from_numpy(result).to(rhs.device)
+
+
+class _OnComplement(ConjugateGradients):
+    """`(A − shift) x = rhs` outside the known eigenvectors, with a shift for each column."""
+
+    def __init__(self, spectrum: GeneralSpectrum, shifts: Tensor, rhs: np.ndarray) -> None:
+        self.spectrum, self.shifts, r = spectrum, shifts.numpy(), torch.from_numpy(_outside(spectrum.basis, rhs))
+        self.goal = (1e-11 * r.norm(dim=0)).maximum(1e-14 * torch.from_numpy(rhs).norm(dim=0)).clamp_min(1e-300)
+        super().__init__(torch.zeros_like(r), r, torch.empty_like(r))
+
+    def product(self, p: Tensor) -> Tensor:
+        return torch.from_numpy(
+            _outside(self.spectrum.basis, self.spectrum.matrix @ p.numpy() - self.shifts * p.numpy())
+        )
+
+    def dots(self, y: Tensor, x: Tensor) -> Tensor:
+        return (y * x).sum(0)
+
+    def precondition(self) -> tuple[Tensor, Tensor]:
+        basis, inverse = self.spectrum.basis, self.spectrum.inverse
+        z = self.r if inverse is None else torch.from_numpy(_outside(basis, inverse(_outside(basis, self.r.numpy()))))
+        return z, self.dots(self.r, z)
+
+    def attempt(self) -> Attempt:
+        while (excess := self.r.norm(dim=0) / self.goal).max() > 1 and self.steps < 10 * len(self.r):
+            self.step(excess > 1)
+        return Attempt("CG", self.steps, 1e-11 * float(excess.max()), bool(excess.max() <= 1))
 
 
 def _outside(basis: np.ndarray, x: np.ndarray) -> np.ndarray:

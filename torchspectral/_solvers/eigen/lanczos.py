@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from ..._kernels.cpu.krylov import BLOCK, combine, orthonormalize
+from ..escalation import log
 from ..operator import Operator
 from .accuracy import Accuracy
-from .preconditioners import Cholesky
+from .preconditioners import Inverse
 
 _NEW = 0.3
 """A pass of Gram–Schmidt that keeps this share of each squared length has lost no accuracy."""
@@ -34,7 +35,7 @@ def _orthonormalized(operator: Operator, basis: np.ndarray, block: Tensor) -> np
 
 
 def lanczos(
-    operator: Operator, inverse: Cholesky, start: Tensor, wanted: int, width: int, accuracy: Accuracy
+    operator: Operator, inverse: Inverse, start: Tensor, wanted: int, width: int, accuracy: Accuracy
 ) -> Tensor | None:
     """`width` vectors near the lowest eigenvectors, of which `wanted` have usually converged.
 
@@ -69,6 +70,7 @@ def lanczos(
     blur = tol * max(excess, 1)  # Copies that have not converged lie this far apart.
     if blur > max(tol, 0.01) or (spans[:wanted] < min(30 * blur, 0.1) + 1e3 * operator.eps).any():
         return None
+    log.debug("eigensolver: block Lanczos on an exact factor took %d steps", step)
     vectors = operator.empty(width)
     combine(basis[:step], axes * values, vectors.numpy())
     return inverse.solve(vectors, vectors)

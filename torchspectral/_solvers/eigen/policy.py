@@ -7,15 +7,9 @@ import torch
 
 from ..._kernels import cpu
 from ..operator import Operator
-from .preconditioners import Chebyshev, Cholesky, Preconditioner, ShiftInvert, growth_rate
+from .preconditioners import Chebyshev, Inverse, Preconditioner, ShiftInvert, growth_rate
 
-# Factoring and then iterating costs about this many products, on every family of graphs measured.
-# Off the CPU the factor also means trips to the host, so it is the last resort.
-_FACTOR_COST, _HOST_FACTOR_COST = 700, 5000
 _MAX_COPIES = 8
-_FAR_FROM_NULL = 0.02  # Above it, an inverse spreads the eigenvalues too little to pay.
-_EXACT_WORK = 100, 5000  # Multiply-adds for each node: an exact factor is always quickest, and never.
-_SHIFT_INVERT_WORK = 30_000  # The same, once nothing else resolves a crowd of eigenvalues.
 _MAX_GAIN = 300  # Beyond it, a fresh estimate of the cut is worth more than a higher degree.
 
 
@@ -23,25 +17,25 @@ class Policy:
     """An exact factor where that is cheap. Else polynomials while they promise to be cheaper than a sampled factor."""
 
     def __init__(self, operator: Operator) -> None:
-        self.operator = operator
-        self.budget = _FACTOR_COST if operator.kernels is cpu else _HOST_FACTOR_COST
-        self.factor: Cholesky | None = None
+        self.operator, self.thresholds = operator, operator.topology.thresholds
+        self.budget = self.thresholds.factor_products
+        self.factor: Inverse | None = None
         self.order: np.ndarray | None = None
-        self.shifted: Cholesky | None = None
+        self.shifted: Inverse | None = None
         self.copies, self._may_order = 0, True
 
-    def exact_factor(self, estimate: float) -> Cholesky | None:
+    def exact_factor(self, estimate: float) -> Inverse | None:
         """If it is quicker than polynomials, whose cost follows from an estimate of the wanted eigenvalues."""
-        operator, (least, most) = self.operator, _EXACT_WORK
-        if operator.kernels is cpu and float(operator.diagonal @ operator.mass) < _FAR_FROM_NULL * operator.size:
+        operator, limits = self.operator, self.thresholds.eigen_factor_work
+        if limits and float(operator.diagonal @ operator.mass) < self.thresholds.far_from_null * operator.size:
             polynomials = 40 * operator.topology.num_pairs / operator.size / math.sqrt(estimate + 1e-300)
-            work = min(max(polynomials - 2500, least), most)
+            work = min(max(polynomials - 2500, limits[0]), limits[1])
             shape = max(operator.nullity, 1), int(operator.ordering.depth.max())
             self.order = cpu.affordable_order(operator.csr, operator.weight, *shape, work)
-        self.factor = None if self.order is None else Cholesky(operator, 0.0, self.order, 0)
+        self.factor = None if self.order is None else Inverse(operator, 0.0, self.order, 0)
         return self.factor
 
-    def early_factor(self, estimate: float) -> Cholesky | None:
+    def early_factor(self, estimate: float) -> Inverse | None:
         """Factor at once if an estimate of the wanted eigenvalues already rules out polynomials."""
         if estimate * self.budget**2 < 40:
             self.copies = 2
@@ -54,7 +48,7 @@ class Policy:
         if not self.copies:
             polynomial = self.polynomial(lowest, top, cut, gain)
             promised = math.acosh(max(gain, 2)) / max(growth_rate(top, polynomial.cut), 1e-300)
-            if promised <= self.budget or top > _FAR_FROM_NULL:
+            if promised <= self.budget or top > self.thresholds.far_from_null:
                 self.budget = max(self.budget - polynomial.degree // 3, 100)
                 return polynomial
             self.copies = 2
@@ -73,11 +67,11 @@ class Policy:
         """A short polynomial for the top of the spectrum."""
         return Chebyshev(self.operator, min(cut + 0.01, 0.5 + 0.5 * cut, 1 - 1e-4), 12)
 
-    def factored(self, lowest: float, cut: float) -> Cholesky:
+    def factored(self, lowest: float, cut: float) -> Inverse:
         # Damping keeps nearly disconnected parts from drowning the rest; too much of it slows convergence.
         scale, factor = max(cut, 1e-4 * self.operator.eps**2), self.factor
         if factor is None or factor.damping >= 0.3 * scale or max(factor.damping, lowest) <= 1e-4 * scale:
-            factor = self.factor = Cholesky(self.operator, 0.005 * scale, self.order, self.copies)
+            factor = self.factor = Inverse(self.operator, 0.005 * scale, self.order, self.copies)
         return factor
 
     def shift_invert(self, values: np.ndarray, first: int, cut: float, insist: bool) -> bool:
@@ -89,16 +83,18 @@ class Policy:
         if first >= len(values):
             return False
         if self.order is None and insist and self._may_order:
-            self.order = cpu.affordable_order(operator.csr, operator.weight.cpu(), 1, operator.size, _SHIFT_INVERT_WORK)
+            self.order = cpu.affordable_order(
+                operator.csr, operator.weight.cpu(), 1, operator.size, self.thresholds.shift_invert_work
+            )
             self._may_order, self.factor = False, None
         edge, distance = float(values[first]), max(cut - float(values[first]), 1e-14)
         farthest = 0.3 * (edge if self.shifted is None else edge + self.shifted.damping)
         while self.order is not None and distance < farthest:
             if self.operator.dtype != torch.float64:
                 self.promote()
-            shifted = Cholesky(self.operator, distance - edge, self.order, 0)
+            shifted = Inverse(self.operator, distance - edge, self.order, 0)
             # Negative pivots count the eigenvalues below the shift, and all of those must be known.
-            if (shifted.factor.inverse_pivots < 0).sum() <= operator.nullity + first:
+            if shifted.negative_pivots <= operator.nullity + first:
                 self.shifted = shifted
                 return True
             distance *= 4

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._kernels import cpu
+from ..cholesky import Cholesky
 from ..operator import Operator
 
 
@@ -24,6 +24,9 @@ class Chebyshev:
 
     def __init__(self, operator: Operator, cut: float, degree: int) -> None:
         self.operator, self.cut, self.degree = operator, cut, degree
+
+    def __str__(self) -> str:
+        return f"a Chebyshev polynomial of degree {self.degree}"
 
     def gain(self, value: float) -> float:
         """By how much the filter raises an eigenvector at `value` above those beyond the cut."""
@@ -54,41 +57,33 @@ class Chebyshev:
         return self.operator.recur(self.operator.empty(residual.shape[1]), first, scalars, residual, factors[1:])[1]
 
 
-class Cholesky:
-    """An inverse of `A + damping`, the same for every column: exact in a given `order`, or sampled with `copies`.
-
-    Elimination is sequential, so the factor lives on the host whatever the operator's device.
-    """
+class Inverse(Cholesky):
+    """Of `A + damping`, the same for every column."""
 
     def __init__(self, operator: Operator, damping: float, order: np.ndarray | None, copies: int) -> None:
-        self.damping, self.is_exact = damping, order is not None
-        matrix = (
-            operator.csr,
-            operator.weight.cpu(),
-            ((operator.exact_diagonal + damping) * operator.exact_mass).cpu(),
+        self.damping, excess = damping, (operator.exact_diagonal + damping) * operator.exact_mass
+        super().__init__(
+            operator.csr, operator.weight, excess, operator.dtype, order=order, copies=copies, mass=operator.mass
         )
-        found = (
-            cpu.sample_elimination(*matrix, copies, operator.dtype) if order is None else cpu.eliminate(*matrix, order)
-        )
-        self.factor = cpu.assemble(operator.size, found, operator.dtype)
-        self.row_mass = operator.mass.numpy(force=True)[self.factor.order]
-
-    def solve(self, source: Tensor, out: Tensor | None = None) -> Tensor:
-        return cpu.solve_factored(self.factor, self.row_mass, source, out)
 
     def __call__(self, residual: Tensor, shifts: Tensor | None = None) -> Tensor:
-        return self.solve(residual.cpu()).to(residual.device)
+        return self.solve(residual)
 
 
 class ShiftInvert:
     """For columns in a crowd of eigenvalues, a factor shifted to just below it, which spreads them. Else `plain`."""
 
-    def __init__(self, plain: Cholesky, shifted: Cholesky, cut: float) -> None:
+    def __init__(self, plain: Inverse, shifted: Inverse, cut: float) -> None:
         self.plain, self.shifted, self.cut = plain, shifted, cut
+
+    def __str__(self) -> str:
+        return "a shifted exact factor"
 
     def __call__(self, residual: Tensor, shifts: Tensor) -> Tensor:
         is_near = (self.cut - shifts).square() < self.cut * (self.cut + self.shifted.damping)
+        if is_near.all() or not is_near.any():
+            return (self.shifted if is_near[0] else self.plain)(residual)
         return self.shifted(residual).where(is_near, self.plain(residual))
 
 
-Preconditioner = Chebyshev | Cholesky | ShiftInvert
+Preconditioner = Chebyshev | Inverse | ShiftInvert

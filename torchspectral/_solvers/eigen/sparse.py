@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from ..errors import ConvergenceError
+from ..cg import ConjugateGradients
+from ..escalation import Attempt, escalate
 from ..operator import Operator, whole_vectors
 from .accuracy import Accuracy
-from .lobpcg import lobpcg
+from .iteration import converged_block
 from .policy import Policy
 from .start import starting_block
 from .ties import clusters, inverse_gaps
@@ -26,7 +27,7 @@ class SparseEigen:
     def __init__(self, operator: Operator, wanted: int, accuracy: Accuracy, init: Tensor | None) -> None:
         self.policy, self.wanted, self.tol = Policy(operator), wanted, accuracy.tol
         start = starting_block(self.policy, wanted, accuracy, init)
-        self.block = lobpcg(self.policy, *start, wanted, accuracy)
+        self.block = converged_block(self.policy, *start, wanted, accuracy)
         self._labels = clusters(self.block.values[: self.block.converged], accuracy.ties, self.block.error, wanted - 1)
         self._settle_light_nodes()
         self.labels = self._labels[:wanted]
@@ -57,68 +58,74 @@ class SparseEigen:
             # The last eigenspace may go on beyond the block. If k cuts it, no derivative exists: stay finite.
             shifts = torch.where(labels == self._labels[-1], 0.9 * shifts, shifts)
         sizes = rhs.abs().amax(0).clamp_min(torch.finfo(rhs.dtype).tiny)
-        top, retreats = float(block.values[self.wanted - 1]), [16, 4, 1]
-        while True:
+        top, retreats, cg = float(block.values[self.wanted - 1]), [16, 4, 1], None
+
+        def attempt() -> Attempt:
+            nonlocal cg
             operator = self.policy.operator
             right = operator.empty(count + padding).zero_()
             torch.div(operator.permute(rhs / sizes), operator.mass[:, None], out=right[:, :count])
-            solution, reached = self._deflated_cg(operator.remove_null(right), shifts, gaps)
-            if reached <= 1:
-                scale = sizes.double() / (operator.unit * operator.mass_unit)
-                return operator.unpermute(solution[:, :count]).to(rhs.dtype).mul_(scale.to(rhs.dtype))
+            cg = _DeflatedCG(self, operator.remove_null(right), shifts, gaps)
+            return cg.attempt()
+
+        def try_harder() -> bool:
             known, blur = block.values[: self.wanted].numpy(force=True), max(block.tol * top, _BLUR)
             if self.policy.shift_invert(known, self.wanted - 1, block.cut, self.tol < 1e-4 or not retreats):
-                continue
+                return True
             if retreats and block.cut - top < _CROWDED * blur:
                 # Eigenvalues beyond k lie within the tolerance of the last ones, so they tie as far as anyone knows.
-                shifts = shifts.clamp_max(max(top - retreats.pop() * blur, top / 2))
-            elif not self.policy.try_harder():
-                raise ConvergenceError(
-                    f"the eigenvector derivative stalled at a relative error of {reached * self.tol:.1e}; "
-                    "choose k at a wider gap of the spectrum, or raise tol"
-                )
+                shifts.clamp_max_(max(top - retreats.pop() * blur, top / 2))
+                return True
+            return self.policy.try_harder()
 
-    def _deflated_cg(self, residual: Tensor, shifts: Tensor, gaps: Tensor) -> tuple[Tensor, float]:
-        """Returns the solution, and its estimated energy-norm error as a multiple of the tolerance.
+        escalate("eigenvector derivative", attempt, try_harder, "choose k at a wider gap of the spectrum, or raise tol")
+        assert cg is not None
+        scale = sizes.double() / (cg.operator.unit * cg.operator.mass_unit)
+        return cg.operator.unpermute(cg.settle()[:, :count]).to(rhs.dtype).mul_(scale.to(rhs.dtype))
 
-        Converged vectors are inverted by `gaps`, and CG works on their complement, with the spare vectors
-        as a coarse space.
-        """
-        operator, (values, basis, converged, _, cut, _) = self.policy.operator, self.block
-        basis, top = basis.to(operator.dtype), float(values[self.wanted - 1])
-        inner = self.policy.choose(float(values[0]), top, cut, 10.0)
-        coarse = (values[:, None] - shifts).clamp_min(10 * operator.eps * top + 1e-300).reciprocal_().to(basis.dtype)
-        coarse[:converged] = 0
 
-        def precondition(block: Tensor) -> Tensor:
-            along = operator.gram(basis, block).to(basis.dtype)
-            outside = torch.addmm(block, basis, along, alpha=-1, out=operator.empty(block.shape[1]))
-            # On both sides: the preconditioner magnifies the null space by more than one projection removes.
-            result = operator.remove_null(inner(operator.remove_null(outside), shifts))
-            return result.addmm_(basis, coarse * along - operator.gram(basis, result).to(basis.dtype))
+class _DeflatedCG(ConjugateGradients):
+    """Converged vectors are inverted by `gaps`. CG works on their complement, with the spare ones as a coarse space."""
 
-        along = operator.gram(basis, residual)[:converged].to(basis.dtype)
-        solution = torch.mm(basis[:, :converged], (gaps * along).to(basis.dtype), out=operator.empty(len(shifts)))
+    def __init__(self, found: SparseEigen, rhs: Tensor, shifts: Tensor, gaps: Tensor) -> None:
+        self.operator = operator = found.policy.operator
+        (values, basis, converged, _, cut, _), self.shifts, self.tol = found.block, shifts, found.tol
+        self.basis, top, dtype = basis.to(operator.dtype), float(values[found.wanted - 1]), operator.dtype
+        self.inner, known = found.policy.choose(float(values[0]), top, cut, 10.0), self.basis[:, :converged]
+        self.coarse = (values[:, None] - shifts).clamp_min(10 * operator.eps * top + 1e-300).reciprocal_().to(dtype)
+        self.coarse[:converged] = 0
+        along = operator.gram(self.basis, rhs)[:converged].to(dtype)
+        x = torch.mm(known, (gaps * along).to(dtype), out=operator.empty(len(shifts)))
         # Sources on light nodes would dominate the norm and hide the error everywhere else.
         visible = operator.kernels.column_dots(
-            operator.mass * (operator.prominence / _LIGHT).clamp_max(1).to(basis.dtype), residual, residual
+            operator.mass * (operator.prominence / _LIGHT).clamp_max(1).to(dtype), rhs, rhs
         )
-        visible /= operator.dots(residual, residual).clamp_min(1e-300)
-        noise = (10 * operator.eps) ** 2 * operator.dots(residual, residual)
-        residual.addmm_(basis[:, :converged], along, alpha=-1)
-        direction = precondition(residual)
-        energy = operator.dots(residual, direction).abs()
-        goal = (self.tol**2 * visible * energy).maximum(noise * visible).clamp_min(1e-300)
+        squared = operator.dots(rhs, rhs)
+        super().__init__(x, rhs.addmm_(known, along, alpha=-1), operator.empty(len(shifts)))
+        goal = (self.tol**2 * self.rho).maximum((10 * operator.eps) ** 2 * squared)
+        self.goal = (goal * visible / squared.clamp_min(1e-300)).clamp_min(1e-300)
+
+    def product(self, p: Tensor) -> Tensor:
+        return self.operator.apply(p, self.shifts)
+
+    def dots(self, y: Tensor, x: Tensor) -> Tensor:
+        return self.operator.dots(y, x)
+
+    def precondition(self) -> tuple[Tensor, Tensor]:
+        operator, basis = self.operator, self.basis
+        along = operator.gram(basis, self.r).to(basis.dtype)
+        outside = torch.addmm(self.r, basis, along, alpha=-1, out=operator.empty(self.r.shape[1]))
+        # On both sides: the preconditioner magnifies the null space by more than one projection removes.
+        z = operator.remove_null(self.inner(operator.remove_null(outside), self.shifts))
+        z.addmm_(basis, self.coarse * along - operator.gram(basis, z).to(basis.dtype))
+        return z, operator.dots(self.r, z).abs()
+
+    def attempt(self) -> Attempt:
+        """Until the estimated error in the energy norm is within the tolerance, or stops halving."""
         best, waited = math.inf, 0
-        while (reached := math.sqrt(float((energy / goal).max()))) > 1 and waited < 25:
-            best, waited = (reached, 0) if reached < 0.5 * best else (best, waited + 1)
-            image, running = operator.apply(direction, shifts), energy > 0.01 * goal
-            curvature = operator.dots(direction, image)
-            if (running & ~(curvature > 0)).any():
+        while (excess := math.sqrt(float((self.rho / self.goal).max()))) > 1 and waited < 25:
+            best, waited = (excess, 0) if excess < 0.5 * best else (best, waited + 1)
+            self.step(is_running := self.rho > 0.01 * self.goal)
+            if (is_running & ~(self.curvature > 0)).any():
                 break
-            step = torch.where(running, energy / curvature, 0).to(basis.dtype)
-            solution.addcmul_(direction, step)
-            update = precondition(residual.addcmul_(image, step, value=-1))
-            previous, energy = energy, operator.dots(residual, update).abs()
-            direction = update.addcmul_(direction, torch.where(running, energy / previous, 0).to(basis.dtype))
-        return solution, reached
+        return Attempt(f"deflated CG with {self.inner}", self.steps, excess * self.tol, excess <= 1)

@@ -8,18 +8,15 @@ import torch
 from torch import Tensor
 
 from ..._graph import Segments, Topology
+from ..null_space import NullSpace
 from ..operator import Operator
 from .accuracy import Accuracy
 from .dense import DenseEigen
-from .null_space import NullSpace
+from .signs import peak_signs
 from .sparse import SparseEigen
 from .start import block_width
 
-DENSE_NODES = 160
-"""Up to this size a dense decomposition is the faster one."""
 MAX_DENSE_NODES = 20_000
-_FIXED_COST = 5000
-"""The edges whose products cost as much as starting to iterate."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +43,11 @@ class Spectrum:
         if shifted := bool(shift.any()):
             # What all eigenvalues share moves no vector. Taking it out lets tolerances and ties see the rest.
             ratio, skip_null = shift / mass, False
-            floor.scatter_reduce_(0, members.of_node, ratio, "amin", include_self=False)
+            floor = members.min(ratio)
             shift = (ratio - members.spread(floor)) * mass
-        self.null = NullSpace(topology, weight, mass, not (shifted and shift.any()))
-        nullity = self.null.dimension
+        self.null = NullSpace(Segments(*topology.kernels.label_components(topology.ends, weight, len(mass))), mass)
+        self.members, self.has_null = members, not (shifted and shift.any())
+        nullity = self.null.owners(members).bincount(minlength=members.count) * self.has_null
         shown = nullity.clamp_max(0 if skip_null else k)
         self._raised = weight.new_zeros(members.count, k)  # Eigenvalues, less the floor.
         self.vectors = weight.new_zeros(topology.num_nodes, k, dtype=problem.dtype)
@@ -69,12 +67,14 @@ class Spectrum:
                 )
             chosen, first = small.nonzero()[:, 0], (nullity - members.sizes + kept.sizes[: members.count]) * skip_null
             pencil = weight, shift, mass
-            self.dense = dense = DenseEigen(topology, kept, *pencil, self.null, chosen, first, k, problem.accuracy.ties)
+            self.dense = dense = DenseEigen(
+                topology, kept, *pencil, self.null if self.has_null else None, chosen, first, k, problem.accuracy.ties
+            )
             self._raised[dense.members], self.labels[dense.members] = dense.values, dense.labels
             self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
 
         # A null vector has a derivative outside the null space only through a shift or a zero-weight bridge.
-        self.null_moves = self.null.exists and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
+        self.null_moves = self.has_null and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
         wanted = wanted.clamp_min(1).minimum(members.sizes - nullity) if self.null_moves else wanted
         self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
         large = (~small & (wanted > 0)).nonzero()[:, 0].tolist()
@@ -91,78 +91,68 @@ class Spectrum:
         column = torch.arange(k, device=weight.device)
         if width := int(shown.max()) if members.count else 0:
             is_null = members.spread(column[:width] < shown[:, None])
-            self.vectors[:, :width] = self.null.vectors(width, problem.dtype).where(is_null, self.vectors[:, :width])
+            self.vectors[:, :width] = self.null.basis(members, width, problem.dtype).where(
+                is_null, self.vectors[:, :width]
+            )
         real = column < (members.sizes - nullity + shown)[:, None]
         self.labels, self.values = self.labels.where(real, -2 - column), self._raised + floor[:, None] * real
         self.vectors *= members.spread(self._signs(mass, init))
 
     def _dense_limit(self) -> Tensor | float:
         """Iterating costs more with more edges, and decompositions of a batch run side by side."""
-        topology, members = self.problem.topology, self.null.members
-        if members.count == 1 or members.largest <= DENSE_NODES:
-            return DENSE_NODES * (1 + (members.count == 1) * topology.num_pairs / _FIXED_COST) ** (1 / 3)
+        topology, members = self.problem.topology, self.members
+        nodes, overhead = topology.thresholds.eigh_nodes, topology.thresholds.iteration_overhead
+        if members.count == 1 or members.largest <= nodes:
+            return nodes * (1 + (members.count == 1) * topology.num_pairs / overhead) ** (1 / 3)
         pairs = members.of_node.index_select(0, topology.ends[0]).bincount(minlength=members.count)
-        return DENSE_NODES * (2 + 2 * pairs / _FIXED_COST) ** (1 / 3)
+        return nodes * (2 + 2 * pairs / overhead) ** (1 / 3)
 
     def _without_surplus(self, weight: Tensor) -> Segments:
         """The members, with their isolated nodes beyond the first k moved to one more."""
-        members, is_isolated = self.null.members, self.problem.topology.degrees(weight) == 0
+        members, is_isolated = self.members, self.problem.topology.degrees(weight) == 0
         isolated = Segments(members.of_node.where(is_isolated, members.count), members.count + 1)
         is_surplus = is_isolated & (isolated.rank >= self.problem.k)
         return Segments(members.of_node.where(~is_surplus, members.count), members.count + 1)
 
     def _signs(self, mass: Tensor, init: Tensor | None) -> Tensor:
-        """±1 to agree with `init`, else to make the largest entry positive; near-ties go to the lowest index."""
-        problem, members, vectors = self.problem, self.null.members, self.vectors
+        """±1 to agree with `init`, else by `peak_signs`."""
+        problem, members, vectors = self.problem, self.members, self.vectors
         if init is not None:
             agreement = members.sum(vectors * mass.to(vectors.dtype)[:, None] * init).sign()
             if agreement.all():
                 return agreement
         seen = vectors * mass.pow(problem.readout).to(vectors.dtype)[:, None] if problem.readout else vectors
-        highest, lowest = members.max(seen), members.max(-seen)
-        peak = highest.maximum(lowest) * (1 - problem.accuracy.ties**0.6)
-        signs = torch.where(highest >= peak, 1, -1).to(vectors.dtype)
-        unclear = ((highest >= peak) & (lowest >= peak) & (peak > 0)).any(0).nonzero()[:, 0]
-        if len(unclear):
-            seen, peak = seen[:, unclear], members.spread(peak[:, unclear])
-            countdown = torch.arange(len(seen), 0, -1, dtype=torch.int32, device=seen.device)[:, None]
-            positive_first = members.max(countdown * (seen >= peak)) >= members.max(countdown * (seen <= -peak))
-            signs[:, unclear] = positive_first.to(signs.dtype) * 2 - 1
+        signs = peak_signs(members, seen, problem.accuracy.ties)
         return signs if init is None else agreement.where(agreement != 0, signs)
 
     def _is_bridged(self) -> bool:
         tails, heads = self.problem.topology.ends
-        return self.null.count > self.null.members.count and bool(
-            (self.null.labels[tails] != self.null.labels[heads]).any()
-        )
+        return self.null.count > self.members.count and bool((self.null.labels[tails] != self.null.labels[heads]).any())
 
     def _operators(
         self, chosen: list[int], weight: Tensor, shift: Tensor, mass: Tensor
     ) -> Iterator[tuple[Any, Operator]]:
         """The nodes and the operator of each chosen member."""
-        topology, members, labels = (
-            self.problem.topology,
-            self.null.members,
-            self.null.labels if self.null.exists else None,
-        )
+        topology, members = self.problem.topology, self.members
         if not chosen:
             return
         if members.count == 1 and 2 * weight.count_nonzero() >= len(weight):
-            yield slice(None), Operator(topology, weight, shift, mass, labels)
+            yield slice(None), Operator(topology, weight, shift, mass, self.null if self.has_null else None)
             return
         owners = members.of_node[topology.ends[0]].where(weight > 0, members.count)
         nodes_of, pairs_of = members.groups(), Segments(owners, members.count + 1).groups()
         for nodes, pairs in ((nodes_of[member], pairs_of[member]) for member in chosen):
             own = Topology(members.rank[topology.ends[:, pairs]], len(nodes), None, False)
-            named = None if labels is None else labels[nodes].unique(return_inverse=True)[1]
-            yield nodes, Operator(own, weight[pairs], shift[nodes], mass[nodes], named)
+            names, labels = self.null.labels[nodes].unique(return_inverse=True)
+            null = NullSpace(Segments(labels, len(names)), mass[nodes]) if self.has_null else None
+            yield nodes, Operator(own, weight[pairs], shift[nodes], mass[nodes], null)
 
     def resolve(self, rhs: Tensor) -> Tensor:
         """Column i becomes `Σ_j v_j v_jᵀ rhs_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
         result = torch.zeros_like(rhs)
-        if self.null.exists and (self.dense is None or len(self.dense.nodes) < len(rhs)):
-            values = self.null.members.spread(self._raised)
-            result = self.null.mean(rhs).mul_(torch.where(values > 0, -1 / values, 0).to(rhs.dtype))
+        if self.has_null and (self.dense is None or len(self.dense.nodes) < len(rhs)):
+            values = self.members.spread(self._raised)
+            result = self.null.outer(rhs).mul_(torch.where(values > 0, -1 / values, 0).to(rhs.dtype))
         for nodes, lead, solver in self.sparse:
             first = 0 if self.null_moves else lead
             own = slice(first, min(lead + solver.wanted, self.problem.k))

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..._graph import Topology
 from ..._kernels.waiting import interruptibly
 from ..errors import ConvergenceError
+from ..escalation import log
 from ..operator import PRODUCT
 
 _RESTART, _LONGEST_RESTART, _BASIS_ENTRIES, _COLUMNS = 30, 120, 2**27, 8
@@ -92,6 +93,7 @@ def _gmres(matrix: _Walk, right: Tensor, tol: float) -> Tensor | None:
             else x + norm * _cycle(matrix, residual / norm, restart, max(goal / 2 / norm, 1e-10))
         )
         residual = right - matrix(x)
+    log.debug("solve: %s reached a residual of %.1e", "steps of the walk" if is_quick else "GMRES", norm)
     return x * sizes if math.isfinite(norm) else None
 
 
@@ -112,6 +114,7 @@ def _cycle(matrix: Callable[[Tensor], Tensor], right: Tensor, restart: int, goal
 
 
 def _direct(matrix: Any, right: Tensor, transposed: bool) -> Tensor:
+    log.info("solve: GMRES stalled, so sparse LU takes over")
     try:
         factor = sparse_lu(matrix)
     except RuntimeError as error:

@@ -1,34 +1,30 @@
 """The large components of a network, as the matrix and preconditioner that conjugate gradients work with."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..._graph import Segments
 from ..._kernels import cpu
+from ..._kernels.thresholds import Preconditioner
+from ..cg import Scalars
+from ..cholesky import Cholesky
 from ..operator import PRODUCT
-from .coarse import CoarseLevel, HostFactor
+from .coarse import CoarseLevel
 from .network import Network
 
-Method = Literal["diagonal", "coarse", "factor"]
-Scalars = Any
-"""One float64 number for each column, in the back end's `scalars` library."""
 TINY = 1e-300
-_MAX_COPIES, _FACTORED_STEPS, _FLOAT32_DEPTH = 8, 120, 3000
-_STEPS_PER_DIGIT = 25
-"""Beyond it, the next method is quicker. Off the CPU those mean trips to the host, so the limit is higher."""
-_DEVICE_PATIENCE = 50
+_MAX_COPIES, _FLOAT32_DEPTH = 8, 3000
 
 
-def choose_method(network: Network, digits: float, effort: float) -> tuple[Method, float]:
+def choose_method(network: Network, digits: float, effort: float) -> tuple[Preconditioner, float]:
     """The quickest preconditioner, and the steps it should take. `effort` is a step's cost over that of one column."""
     topology, depth = network.topology, network.strong_forest.depth
     pull = float(network.shift.sum() / network.weight.sum()) if network.is_grounded else 0.0
     plain = digits * min(0.6 * depth + 1, 2 * math.sqrt(1 + 1 / (pull + TINY)))
-    patience = 1 if topology.kernels is cpu else _DEVICE_PATIENCE
+    patience = topology.thresholds.patience
     if patience == 1 and topology.num_pairs < 300 * plain < 50_000:  # Each step has a fixed cost too.
         return "factor", 3 * digits
     if plain < patience * (11 * digits + 30 / effort):
@@ -40,7 +36,7 @@ def choose_method(network: Network, digits: float, effort: float) -> tuple[Metho
 
 
 class Plan(NamedTuple):
-    method: Method
+    method: Preconditioner
     steps: float
     digits: float
     effort: float
@@ -52,14 +48,15 @@ def plan(network: Network, tol: float, columns: int) -> Plan:
     is_stiff = bool(network.is_stiff) or most > 1000 * (network.heaviest + least)
     digits, effort = max(-math.log10(tol), 2), max(1, columns / 5)
     method, steps = choose_method(network, digits, effort)
-    return Plan("factor" if is_stiff else method, steps, digits, effort, is_stiff)
+    return Plan(
+        "factor" if is_stiff else network.topology.thresholds.preconditioner or method, steps, digits, effort, is_stiff
+    )
 
 
 class _Arrays(NamedTuple):
     values: Tensor
     shift: Tensor
     inverse_diagonal: Tensor
-    share: Tensor
     ones: Tensor
 
 
@@ -87,29 +84,32 @@ class IteratedMatrix:
         self.unit = network.heaviest + self.least_shift
         self.dtype = torch.float64 if self.is_stiff or network.strong_forest.depth > _FLOAT32_DEPTH else torch.float32
         self._csr, self._ordering, self._forest_rows = topology.csr, None, network.strong_forest.order
-        if self.kernels is cpu and (method == "factor" or expected * self._effort > 55):
+        if topology.thresholds.renumbers_solves and (method == "factor" or expected * self._effort > 55):
             self._ordering, self._csr = topology.ordering, topology.ordering.csr
             self._forest_rows = self._ordering.position.numpy()[self._forest_rows]
-        self.groups = Segments(self.permute(network.components.of_node), network.components.count)
+        self.null = network.null.permuted(self.permute)
+        self.groups, self.thresholds = self.null.components, topology.thresholds
         self.is_large = torch.from_numpy(~network.is_small).to(network.weight.device)
-        shift, share = self.permute(network.shift) / self.unit, self.permute(network.share)
+        shift = self.permute(network.shift) / self.unit
         values = self.kernels.fill_slots(self._csr, network.weight, torch.full_like(shift, 1 / self.unit), shift.dtype)
         diagonal = torch.segment_reduce(values, "sum", offsets=self._csr.starts, unsafe=True) + shift
         inverse = diagonal.reciprocal_().where(self.groups.spread(self.is_large), 0)
-        self._arrays = {torch.float64: _Arrays(values, shift, inverse, share, torch.ones_like(shift))}
+        self._arrays = {torch.float64: _Arrays(values, shift, inverse, torch.ones_like(shift))}
         self._arrays[self.dtype] = _Arrays(*(part.to(self.dtype) for part in self._arrays[torch.float64]))
         self._copies = 0
         self._use(method)
 
-    def _use(self, method: Method) -> None:
+    def _use(self, method: Preconditioner) -> None:
         network, self.method, self.labels, self._count = self.network, method, self._csr.starts[:0], 0
-        self.steps = math.ceil(_STEPS_PER_DIGIT * self._digits * (1 if self.kernels is cpu else _DEVICE_PATIENCE))
+        self.steps = math.ceil(self.thresholds.diagonal_steps_per_digit * self.thresholds.patience * self._digits)
         if method == "factor":
-            self._copies, self.steps = 2 * self._copies or 1 + (self._effort * self._digits > 10), _FACTORED_STEPS
-            excess = self._arrays[torch.float64].shift
-            self._factor = HostFactor(
-                self._csr, network.weight / self.unit, excess, self.groups.of_node, self._copies, self.dtype
+            self._copies, self.steps = (
+                2 * self._copies or 1 + (self._effort * self._digits > 10),
+                self.thresholds.factored_steps,
             )
+            excess = self._arrays[torch.float64].shift
+            self._factor = Cholesky(self._csr, network.weight / self.unit, excess, self.dtype, copies=self._copies)
+            self._factor.without_constants(self.groups.of_node, excess)
         elif method == "coarse":
             mean_degree = 2 * network.topology.num_pairs / network.topology.num_nodes
             self._coarse = CoarseLevel(
@@ -143,11 +143,6 @@ class IteratedMatrix:
     def dots(self, y: Tensor, x: Tensor) -> Scalars:
         return self.kernels.scalars.asarray(self.kernels.column_dots(self._arrays[x.dtype].ones, y, x))
 
-    def balance(self, currents: Tensor) -> Tensor:
-        """Remove, in place, the net current that rounding has left in each component."""
-        totals = self.groups.spread(self.groups.sum(currents))
-        return currents.addcmul_(self._arrays[currents.dtype].share[:, None], totals, value=-1)
-
     def descend(self, residual: Tensor, image: Tensor, step: Scalars) -> Descent:
         """Take `step image` off the residual, and leave the preconditioned one, but for its coarse part, in `image`."""
         arrays = self._arrays[residual.dtype]
@@ -160,12 +155,12 @@ class IteratedMatrix:
             rhs, coarse = coarse, self._coarse.solve(coarse)
             energy = energy + self.kernels.scalars.asarray((rhs * coarse).sum(0))
         if self.network.is_grounded:
-            self.kernels.center(self.groups.of_node, self.groups.count, arrays.share, image)
+            self.null.remove(image)
         return Descent(squared, energy, coarse)
 
     def energy_bound(self, residual: Tensor, squared: np.ndarray) -> np.ndarray:
         """At least the squared energy norm of the error."""
         forest = self.network.strong_forest
         forest = forest._replace(order=self._forest_rows, resistance=forest.resistance * self.unit)
-        bound = cpu.routing_energy(forest, self.balance(residual.clone()).cpu())
+        bound = cpu.routing_energy(forest, self.null.balance(residual.clone()).cpu())
         return np.minimum(bound, squared * self.unit / self.least_shift) if self.least_shift else bound

@@ -8,18 +8,15 @@ from torch import Tensor
 
 from ..._graph import Segments, Topology
 from ..._kernels import cpu
+from ..cholesky import Cholesky
 from ..errors import ConvergenceError
+from ..escalation import log
 from ..operator import laplacian_product
 from . import iterated
-from .cg import conjugate_gradients
-from .coarse import solve_on_host
 from .iterated import IteratedMatrix
+from .iteration import iterated_solve
 from .network import Network
 
-DENSE_NODES = 400
-_EXACT_WORK = 200, 5000
-"""Multiply-adds for each node up to which an exact factor beats a sampled one: usually, and with weak edges."""
-_MAX_FACTOR_ENTRIES = 2**27
 _MAX_CANCELLATION = 1e24
 FAINTEST, _MAX_ROUNDS = 1e-250, 200
 
@@ -34,11 +31,13 @@ class LaplacianSolver:
     def __init__(self, network: Network, tol: float, columns: int, exact: bool) -> None:
         self.network, self.tol = network, max(tol / max(network.large_count, 1) ** 0.5, 1e-15)
         self.matrix: IteratedMatrix | None = None
-        self.factor: cpu.Factor | None = None
+        self.factor: Cholesky | None = None
         if network.large_count:
             plan = iterated.plan(network, self.tol, columns)
             is_worth = exact or plan.method == "factor"
-            if is_worth and self._eliminate_all(math.inf if exact else _EXACT_WORK[plan.is_stiff]):
+            if is_worth and self._eliminate_all(
+                math.inf if exact else network.topology.thresholds.solve_factor_work[plan.is_stiff]
+            ):
                 return
             self.matrix = IteratedMatrix(network, plan)
         if network.large_count < network.components.count:
@@ -48,8 +47,8 @@ class LaplacianSolver:
 
     def _eliminate(self, order: np.ndarray) -> None:
         network = self.network
-        found = cpu.eliminate(network.topology.csr, network.host, network.shift.cpu(), order)
-        self.factor = cpu.assemble(network.topology.num_nodes, found, torch.float64)
+        self.factor = Cholesky(network.topology.csr, network.host, network.shift, torch.float64, order=order)
+        log.debug("solve: exact elimination of %d nodes", len(order))
 
     def _eliminate_all(self, work: float) -> bool:
         network = self.network
@@ -61,9 +60,9 @@ class LaplacianSolver:
 
     def _iterated(self, rhs: Tensor) -> Tensor:
         try:
-            return rhs if self.matrix is None else conjugate_gradients(self.matrix, rhs, self.tol)
+            return rhs if self.matrix is None else iterated_solve(self.matrix, rhs, self.tol)
         except ConvergenceError:
-            if not self._eliminate_all((_MAX_FACTOR_ENTRIES / len(rhs)) ** 2 / 2):
+            if not self._eliminate_all((self.network.topology.thresholds.factor_entries / len(rhs)) ** 2 / 2):
                 raise
         return rhs
 
@@ -75,11 +74,11 @@ class LaplacianSolver:
         totals = components.sum(right)
         rhs = kernels.empty(right, n, kernels.padded_width(columns))
         rhs[:, columns:] = 0
-        torch.addcmul(right, network.share[:, None], components.spread(totals), value=-1, out=rhs[:, :columns])
+        torch.addcmul(right, network.null.share[:, None], components.spread(totals), value=-1, out=rhs[:, :columns])
         solution = self._iterated(rhs)
         if self.factor is not None:
-            solve_on_host(self.factor, np.ones(n), rhs, solution)
-        kernels.center(components.of_node, components.count, network.share, solution)
+            self.factor.solve(rhs, solution)
+        network.null.remove(solution)
         solution = solution if solution.shape[1] == columns else solution[:, :columns].clone()
         if network.is_grounded:
             solution += components.spread(torch.where(network.ground[:, None] > 0, totals / network.ground[:, None], 0))
@@ -104,7 +103,7 @@ class SymmetricSystem:
             return torch.zeros_like(right)
         key = weight.data_ptr(), shift.data_ptr()  # The solver holds both, so no other tensor gets these addresses.
         if key not in self._solvers:
-            network = Network(self.topology, weight.detach(), shift.detach(), DENSE_NODES, self.by_degree)
+            network = Network(self.topology, weight.detach(), shift.detach(), self.by_degree)
             self._solvers[key] = LaplacianSolver(network, self.tol, right.shape[1], self.exact)
         return self._solvers[key].solve(right)
 

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ..._graph import Segments, Topology
 from ..._kernels import cpu
+from ..null_space import NullSpace
 
 _WEAK = 1e-3
 """An edge below this share of the heaviest is weak. What hangs on weak edges alone barely shows in any norm."""
@@ -18,20 +19,20 @@ class Network:
         given: the weight and the shift as they came, held so that their addresses stay theirs.
         units: if components differ in scale, what each node's row was divided by, so that one iteration suits all.
         ground: each component's total shift.
-        share: each node's part of that, or without a shift of its component's size, or volume if `by_degree`.
-        is_small: on the host, whether each component has at most `small` nodes.
+        null: the constants on the components, weighted by the shift; without one equally, or `by_degree`.
+        is_small: on the host, whether each component is small enough to eliminate.
         is_stiff: whether a large component is held together by weak edges.
         strong_forest: unless it is, a forest that spans the large components without them.
     """
 
-    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, small: int, by_degree: bool) -> None:
+    def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, by_degree: bool) -> None:
         self.topology, self.given = topology, (weight, shift)
         self.forest = self.strong_forest = cpu.spanning_forest(topology.csr, weight.cpu(), 0.0)
         sizes, labels = np.diff(self.forest.bounds), np.zeros(topology.num_nodes, np.int64)
         if len(sizes) > 1:
             labels[self.forest.order] = np.arange(len(sizes)).repeat(sizes)
         self.components = Segments(torch.from_numpy(labels).to(weight.device), len(sizes))
-        self.is_small = sizes <= small
+        self.is_small = sizes <= topology.thresholds.eliminated_nodes
         self.large_count, self.is_stiff = len(sizes) - int(self.is_small.sum()), False
         self.units = self._units(weight, shift) if self.large_count and len(sizes) > 1 else None
         if self.units is not None:
@@ -46,14 +47,11 @@ class Network:
             self.strong_forest = self.forest if self.is_stiff else strong
         self.ground = self.components.sum(shift)
         self.is_grounded = bool(self.ground.any())
-        ground = self.components.spread(self.ground)
         mass = topology.degrees(weight).clamp_min(1e-300) if by_degree else torch.ones_like(shift)
-        self.share = torch.where(ground > 0, shift / ground, mass / self.components.spread(self.components.sum(mass)))
+        self.null = NullSpace(self.components, shift.where(self.components.spread(self.ground) > 0, mass))
 
     def _units(self, weight: Tensor, shift: Tensor) -> Tensor | None:
         components, degree = self.components, self.topology.degrees(weight)
-        least = torch.zeros(components.count, dtype=shift.dtype, device=shift.device)
-        least.scatter_reduce_(0, components.of_node, shift, "amin", include_self=False)
-        units = components.sum(degree) / components.sizes + least
+        units = components.sum(degree) / components.sizes + components.min(shift)
         low, high = units.where(components.sizes > 1, units.max()).aminmax()
         return None if high <= 30 * low else components.spread(units.where(units > 0, 1))

@@ -13,7 +13,7 @@ from ..._kernels import cpu
 from ..errors import ConvergenceError
 from ..linear.laplacian import SymmetricSystem
 
-_SWEEPS, _DEVICE_SWEEPS, _DEVICE_ROUNDS, _NEWTON_STEPS = 6, 100, 30, 200
+_NEWTON_STEPS = 200
 _SPARSE_ROUNDS, _SETTLED = 30, 0.01
 _ROUNDING = 1e-12
 """A gap below it is accepted once it stops falling."""
@@ -56,7 +56,7 @@ class GraphProx:
         return self.f - outflow(self.topology, flow) / self.mass
 
     def _sweep(self, flow: Tensor, u: Tensor) -> None:
-        topology, sweeps = self.topology, _SWEEPS if self.topology.kernels is cpu else _DEVICE_SWEEPS
+        topology, sweeps = self.topology, self.topology.thresholds.tv_sweeps
         topology.kernels.dual_sweeps(
             topology.ends, self.capacity, self.huber, self.mass, flow[:, None], u[:, None], sweeps
         )
@@ -96,7 +96,7 @@ class GraphProx:
     def _exact(self, flow: Tensor, u: Tensor, tol: float) -> tuple[Tensor, Tensor]:
         topology = self.topology
         # Maximum flows are sequential, so other devices first see how far sweeps get.
-        for _ in range(0 if topology.kernels is cpu else _DEVICE_ROUNDS):
+        for _ in range(topology.thresholds.tv_rounds_without_flows):
             self._sweep(flow, u)
             if self._gap(flow, snapped := self._snapped(flow, u)) <= tol:
                 return flow, snapped

@@ -5,7 +5,9 @@ from torch import Tensor
 
 from ..._kernels import kernels_for
 from ..._kernels.lattice import Lattice, length
+from ..cg import ConjugateGradients
 from ..errors import ConvergenceError
+from ..escalation import log
 from .graph import huber_function
 
 _FLOAT32_GAP, _FLOAT32_STEPS = 3e-5, 600
@@ -72,30 +74,36 @@ def solve_linearized(
 
     By conjugate gradients on z. The matrix is singular, since z may circulate, but that does not show in x.
     """
-
-    def tangent(flow: Tensor) -> Tensor:
-        return flow.addcmul_(normal, (normal * flow).sum(1, keepdim=True), value=-1)
-
-    def dots(a: Tensor, b: Tensor) -> Tensor:
-        return torch.linalg.vecdot(a.flatten(1), b.flatten(1))[:, None, None]
-
-    scaling, residual = 1 / (2 / mass.min() + softness), tangent(lattice.gradient(rhs / mass) - strain)
-    z, direction = torch.zeros_like(residual), scaling * residual
-    energy = dots(residual, direction)
-    found, recent = dots(rhs, rhs / mass), torch.zeros_like(energy)
-    for count in range(1, _MAX_STEPS // 10):
-        running = energy > 1e-26 * found
-        image = tangent(lattice.gradient(lattice.divergence(direction) / -mass)).addcmul_(softness, direction)
-        step = (energy / dots(direction, image)).where(running, 0)
-        z.addcmul_(step, direction)
-        update = scaling * residual.addcmul_(step, image, value=-1)
-        recent, previous, energy = recent + step * energy, energy, dots(residual, update)
-        direction = update.addcmul_((energy / previous).where(running, 0), direction)
-        if count % 20 == 0:
+    cg = _LinearizedCG(lattice, mass, normal, softness, lattice.gradient(rhs / mass) - strain)
+    found, recent = cg.dots(rhs, rhs / mass), torch.zeros_like(cg.rho)
+    while cg.steps < _MAX_STEPS // 10:
+        rho = cg.rho
+        cg.step(rho > 1e-26 * found)
+        recent += cg.alpha * rho
+        if cg.steps % 20 == 0:
             found += recent
-            if not (recent * count > 20 * (goal if count < _DERIVATIVE_POLISH else _DERIVATIVE_TOL) ** 2 * found).any():
-                break
-            recent = torch.zeros_like(recent)
-    else:
-        raise ConvergenceError("the derivative of the prox on a Grid stalled; pass huber or iterations")
-    return (rhs + lattice.divergence(z)) / mass, z
+            tol = goal if cg.steps < _DERIVATIVE_POLISH else _DERIVATIVE_TOL
+            if not (recent * cg.steps > 20 * tol**2 * found).any():
+                log.debug("derivative of the prox on a Grid: CG converged after %d steps", cg.steps)
+                return (rhs + lattice.divergence(cg.settle())) / mass, cg.x
+            recent.zero_()
+    raise ConvergenceError("the derivative of the prox on a Grid stalled; pass huber or iterations")
+
+
+class _LinearizedCG(ConjugateGradients):
+    def __init__(self, lattice: Lattice, mass: Tensor, normal: Tensor, softness: Tensor, rhs: Tensor) -> None:
+        self.lattice, self.mass, self.normal, self.softness = lattice, mass, normal, softness
+        self.scaling = 1 / (2 / mass.min() + softness)
+        super().__init__(torch.zeros_like(rhs), self._tangent(rhs), torch.empty_like(rhs))
+
+    def _tangent(self, flow: Tensor) -> Tensor:
+        return flow.addcmul_(self.normal, (self.normal * flow).sum(1, keepdim=True), value=-1)
+
+    def product(self, p: Tensor) -> Tensor:
+        return self._tangent(self.lattice.gradient(self.lattice.divergence(p) / -self.mass)).addcmul_(self.softness, p)
+
+    def dots(self, y: Tensor, x: Tensor) -> Tensor:
+        return torch.linalg.vecdot(y.flatten(1), x.flatten(1))[:, None, None]
+
+    def precondition(self) -> tuple[Tensor, Tensor]:
+        return (z := self.scaling * self.r), self.dots(self.r, z)

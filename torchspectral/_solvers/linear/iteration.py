@@ -1,4 +1,4 @@
-"""Preconditioned conjugate gradients on blocks of columns, each with its own step lengths."""
+"""Drives conjugate gradients on a Laplacian: in mixed precision, and with a cautious estimate of the error."""
 
 import math
 
@@ -6,13 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._kernels import cpu
-from ..errors import ConvergenceError
-from .iterated import TINY, IteratedMatrix, Scalars
+from ..cg import ConjugateGradients, Scalars
+from ..escalation import Attempt, escalate
+from .iterated import TINY, IteratedMatrix
 
-_BLOCK, _DEVICE_BLOCK = 16, 256
-_DEVICE_STRIDE = 16
-"""Steps between two looks at the error, each of which makes a device wait for the host."""
 _FLOAT32_GAIN = 1e-6
 """By how much the energy may fall in float32 before the residual is formed again in float64."""
 _BOUND_SLACK = 1e3
@@ -22,31 +19,44 @@ _VERIFIED = 1e-4
 _SUBTRACT = np.array([[-1.0, 0.0, 1.0]])
 
 
-def conjugate_gradients(matrix: IteratedMatrix, rhs: Tensor, tol: float) -> Tensor:
+def iterated_solve(matrix: IteratedMatrix, rhs: Tensor, tol: float) -> Tensor:
     """Solve for float64 right-hand sides that sum to 0 on each component. Rows of small components come back as 0.
 
     A column is done when its residual and its estimated energy-norm error are both within `tol`, relatively.
     """
-    solution, width = matrix.empty(rhs.shape[1], rhs.dtype), _BLOCK if matrix.kernels is cpu else _DEVICE_BLOCK
+    solution, width = matrix.empty(rhs.shape[1], rhs.dtype), matrix.thresholds.cg_columns
     for part, out in zip(rhs.split(width, 1), solution.split(width, 1), strict=True):
-        # Each component gets the same say in the norms, and float32 cannot overflow.
-        sizes = matrix.network.components.max(part.abs()).clamp_min_(TINY)
-        scale = matrix.groups.spread(matrix.is_large[:, None] / sizes)
-        reached = math.inf
-        while not reached <= tol:
-            # A run that has got nowhere may have diverged, and then spoils its own estimates.
-            if not reached < 0.1:
-                # A right-hand side that was all constant mode is now all rounding, which need not sum to 0.
-                run = _Run(matrix, matrix.balance(matrix.balance(matrix.permute(part).mul_(scale))), tol)
-            reached = run.iterate()
-            if not reached <= tol and not matrix.try_harder():
-                raise ConvergenceError(
-                    f"conjugate gradients stalled at a relative error of {reached:.1e}; "
-                    "raise tol, or narrow the range of the weights"
-                )
-        matrix.unpermute(run.solution.mul_(matrix.groups.spread(sizes / matrix.unit)), out)
+        run = _Run(matrix, part, tol)
+        escalate("solve", run.attempt, matrix.try_harder, "raise tol, or narrow the range of the weights")
+        matrix.unpermute(run.solution.mul_(matrix.groups.spread(run.sizes / matrix.unit)), out)
         del run
     return solution
+
+
+class _FusedCG(ConjugateGradients):
+    """In four buffers and two passes over them. The coarse part of z is added only when it is used."""
+
+    def __init__(self, matrix: IteratedMatrix, residual: Tensor, still: Scalars) -> None:
+        self.matrix, self.library, self.still = matrix, matrix.kernels.scalars, still
+        x, r, p, self.z = (matrix.empty(residual.shape[1], matrix.dtype) for _ in range(4))
+        self.z.zero_()
+        super().__init__(x.zero_(), r.copy_(residual), p)
+
+    def product(self, p: Tensor) -> Tensor:
+        return self.matrix.product(p, self.z)
+
+    def dots(self, y: Tensor, x: Tensor) -> Scalars:
+        return self.matrix.dots(y, x)
+
+    def precondition(self) -> tuple[Tensor, Scalars]:
+        return self.descend(self.z, self.still)
+
+    def descend(self, q: Tensor, alpha: Scalars) -> tuple[Tensor, Scalars]:
+        self.squared, rho, self._coarse = self.matrix.descend(self.r, q, alpha)
+        return q, rho
+
+    def redirect(self, alpha: Scalars, beta: Scalars) -> None:
+        self.matrix.kernels.redirect(self.x, self.p, self.z, alpha, beta, self.matrix.labels, self._coarse)
 
 
 def _host(values: Scalars) -> np.ndarray:
@@ -56,8 +66,16 @@ def _host(values: Scalars) -> np.ndarray:
 class _Run:
     """One block on its way. The solution and the residual are float64, whatever the precision of the steps."""
 
-    def __init__(self, matrix: IteratedMatrix, residual: Tensor, tol: float) -> None:
-        self.matrix, self.residual, self.goal = matrix, residual, (0.9 * tol) ** 2
+    def __init__(self, matrix: IteratedMatrix, given: Tensor, tol: float) -> None:
+        self.matrix, self.given, self.tol, self.goal, self.reached = matrix, given, tol, (0.9 * tol) ** 2, math.inf
+        # Each component gets the same say in the norms, and float32 cannot overflow.
+        self.sizes = matrix.network.components.max(given.abs()).clamp_min_(TINY)
+
+    def _start(self) -> None:
+        matrix = self.matrix
+        residual = matrix.permute(self.given).mul_(matrix.groups.spread(matrix.is_large[:, None] / self.sizes))
+        # A right-hand side that was all constant mode is now all rounding, which need not sum to 0.
+        self.residual = matrix.null.balance(matrix.null.balance(residual))
         self.solution = matrix.empty(residual.shape[1], residual.dtype).zero_()
         self.rhs = residual.clone() if matrix.is_stiff else None
         self.margin: np.ndarray = np.ones(residual.shape[1])
@@ -68,7 +86,7 @@ class _Run:
         """Move x into the solution, and renew r from the float64 residual."""
         wide = self.matrix.empty(x.shape[1], torch.float64).copy_(x)
         self.solution += wide
-        r.copy_(self.matrix.balance(self.matrix.product(wide, self.residual, _SUBTRACT)))
+        r.copy_(self.matrix.null.balance(self.matrix.product(wide, self.residual, _SUBTRACT)))
         x.zero_()
 
     def _entry_error(self, z: Tensor, x: Tensor) -> np.ndarray:
@@ -113,38 +131,39 @@ class _Run:
         is_far = worst > 30 * self.goal or (floor > 100 * self.goal * _host(self.total_energy)).any()
         return bool(is_far and (energy < floor).any())
 
+    def attempt(self) -> Attempt:
+        # A run that has got nowhere may have diverged, and then spoils its own estimates.
+        if not self.reached < 0.1:
+            self._start()
+        cg = _FusedCG(self.matrix, self.residual, self.still)
+        self.reached = self._iterate(cg)
+        method = f"CG with the {self.matrix.method} preconditioner in {self.matrix.dtype}"
+        return Attempt(method, cg.steps, self.reached, self.reached <= self.tol)
+
     @np.errstate(all="ignore")
-    def iterate(self) -> float:
+    def _iterate(self, cg: _FusedCG) -> float:
         """Step until the goal or the matrix's step limit is reached. Returns the error left."""
-        matrix, width, still, where = self.matrix, self.residual.shape[1], self.still, self.matrix.kernels.scalars.where
-        x, r, direction, image = (matrix.empty(width, matrix.dtype) for _ in range(4))
-        _, energy, coarse = matrix.descend(r.copy_(self.residual), image.zero_(), still)
-        matrix.kernels.redirect(x.zero_(), direction.zero_(), image, still, still, matrix.labels, coarse)
-        stride = _DEVICE_STRIDE if matrix.kernels is not cpu and matrix.method == "diagonal" else 1
-        floor = (allowed := (stride > 1) * 0.1 * _FLOAT32_GAIN) * energy
-        renewed, worst, self.margin = energy, math.inf, np.ones(width)
-        for count in range(1, matrix.steps + 1):
-            curvature = matrix.dots(direction, matrix.product(direction, image))
-            running = (curvature > 0) & (energy > 1e-60 * self.total_energy)
+        matrix, is_rough = self.matrix, cg.r.dtype != torch.float64
+        stride = matrix.thresholds.cg_stride if matrix.method == "diagonal" else 1
+        floor = (allowed := (stride > 1) * 0.1 * _FLOAT32_GAIN) * cg.rho
+        renewed, worst, self.margin = cg.rho, math.inf, np.ones(cg.r.shape[1])
+        while cg.steps < matrix.steps:
+            before = cg.rho
+            is_running = before > 1e-60 * self.total_energy
             # Between two looks, a column that has gained much waits, lest it go on into its rounding.
-            is_going = running & (energy > floor)
-            step, previous = where(is_going, energy / curvature, 0), energy
-            self.total_energy += step * previous
-            squared, energy, coarse = matrix.descend(r, image, step)
-            if count % stride == 0:
-                worst = self._error(r, image, x, _host(squared), _host(where(running, energy, 0)))
-                if r.dtype != torch.float64 and self._is_spent(_host(energy), _host(renewed), worst):
-                    self._commit(x.addcmul_(direction, torch.as_tensor(step, dtype=x.dtype)), r)
-                    _, energy, coarse = matrix.descend(r, image, still)
-                    # After a jump the old direction is of no use.
-                    is_going &= energy < previous
-                    renewed, step, worst = energy, still, max(worst, 2 * self.goal)
-                floor = allowed * (energy + 0.01 * renewed * (r.dtype != torch.float64))
-            matrix.kernels.redirect(
-                x, direction, image, step, where(is_going, energy / previous, 0), matrix.labels, coarse
-            )
+            cg.step(is_running & (before > floor))
+            self.total_energy += cg.alpha * before
+            if cg.steps % stride:
+                continue
+            energy = cg.library.where(is_running & (cg.curvature > 0), cg.rho, 0)
+            worst = self._error(cg.r, cg.z, cg.x, _host(cg.squared), _host(energy))
+            if is_rough and self._is_spent(_host(cg.rho), _host(renewed), worst):
+                self._commit(cg.settle(), cg.r)
+                cg.resume()
+                renewed, worst = cg.rho, max(worst, 2 * self.goal)
+            floor = allowed * (cg.rho + 0.01 * renewed * is_rough)
             if not worst > self.goal:
-                self.solution += x
-                return self._verified(math.sqrt(worst), image)
-        self._commit(x, r)
+                self.solution += cg.settle()
+                return self._verified(math.sqrt(worst), cg.z)
+        self._commit(cg.settle(), cg.r)
         return max(math.sqrt(worst), math.sqrt(self.goal) / 0.8)
