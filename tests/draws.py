@@ -15,6 +15,7 @@ def seeds(variable, count):
 
 
 SEEDS = seeds("TORCHSPECTRAL_DRAWS", 40)
+ALL_DENSE = "TORCHSPECTRAL_DENSE_DRAWS" in os.environ
 FAMILIES = [
     lambda n, _: ts.graphs.path(n),
     lambda n, _: ts.graphs.cycle(n + 2),
@@ -55,6 +56,7 @@ class Draw:
             [np.flatnonzero(batch == b) for b in range(len(members))] if batch is not None else [np.arange(self.n)]
         )
         self.form = self.choice("list", "list", "list", "dense", "coo", "csr", "scipy")
+        self.form = "dense" if ALL_DENSE else self.form
 
     def choice(self, *options):
         return options[self.random.integers(len(options))]
@@ -87,7 +89,7 @@ class Draw:
 
     def graph(self):
         g = self.listed
-        if self.form == "list" or (self.form == "dense" and self.is_large):
+        if self.form == "list" or (self.form == "dense" and self.is_large and not ALL_DENSE):
             return g
         matrix = oracle.adjacency(g).to(self.dtype)
         if self.form == "scipy" and self.weight is None:

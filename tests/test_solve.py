@@ -234,3 +234,13 @@ def test_consistency_beyond_the_range_of_floats(n, dtype):
     scores = ts.propagate_labels(g, labels, "consistency")
     assert scores.argmax(1).tolist() == [1] * (n // 2) + [0] * (n // 2)
     assert oracle.gradient((scores[:, 0] / scores.sum(1)).sum(), g.weight)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 3), (7, 3)])
+def test_a_shift_for_each_channel(shape):
+    g, b = oracle.learnable(oracle.zoo("path")), torch.randn(7, 3, dtype=torch.float64)
+    shift, a = torch.rand(shape, dtype=torch.float64, requires_grad=True), oracle.adjacency(g)
+    expected = torch.stack([oracle.pseudo_inverse(a, shift.expand(7, 3)[:, c]) @ b[:, c] for c in range(3)], 1)
+    assert_close(actual := ts.solve(g, b, shift=shift), expected)
+    for pair in zip(*(oracle.gradient(u.sin().sum(), g.weight, shift) for u in (actual, expected)), strict=True):
+        assert_close(*pair)

@@ -53,6 +53,12 @@ CASES = {
         lambda: oracle.union(small(), oracle.zoo("path"), batch=True),
         lambda g, p: ts.spectral_embedding(g, 2),
     ),
+    "dense filter": (small, lambda g, p: ts.heat(oracle.adjacency(g), signal(g) * p[0], p[1:], tau=p[0])),
+    "dense solve": (small, lambda g, p: ts.solve(oracle.adjacency(g), signal(g) * p[1:])),
+    "dense embedding": (
+        small,
+        lambda g, p: ts.diffusion_map(ts.as_graph(oracle.adjacency(g), mask=torch.arange(7) < 6), 2, p[1], alpha=p[0]),
+    ),
     "heat": (small, lambda g, p: ts.heat(g, signal(g) * p[0], p[1:])),
     "heat with tau": (small, lambda g, p: ts.heat(g, signal(g), p[1], "none", tau=p[0])),
     "ppr": (small, lambda g, p: ts.ppr(g, signal(g) * p[1:], p[0], "col")),

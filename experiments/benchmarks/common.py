@@ -201,3 +201,11 @@ def print_ratios(rows: dict[str, dict[str, float]]) -> None:
 def print_summaries(rows: dict[str, dict[str, float]]) -> None:
     for title in next(iter(rows.values())):
         print(f"{title}: {summary([row[title] for row in rows.values() if not math.isnan(row[title])])}")
+
+
+def best_times(calls: list[Callable[[], object]], seconds: float = 2.0) -> list[float]:
+    """The least time of each call. They take turns, so that a slow spell of the machine hits all alike."""
+    best, rounds, start = [float("inf")] * len(calls), 0, time.perf_counter()
+    while rounds < 3 or time.perf_counter() - start < seconds:
+        best, rounds = [min(least, timed(call)[0]) for least, call in zip(best, calls, strict=True)], rounds + 1
+    return best

@@ -1,31 +1,30 @@
 """`L(w) x` and the edge form. Both are gradients of `yᵀ L(w) x`, so each gives the other's derivatives.
 
-Pair weights are always float64; signals are `(n, columns)` in float32 or float64.
+Signals are `(n, columns)` in float32 or float64.
 """
 
 from typing import Any
 
 from torch import Tensor
 
-from .._graph import Topology
-from .._solvers.operator import laplacian_product
-from .primitive import Primitive, save
+from .._graph import Structure
+from .._primitive import Primitive, save
 
 
-def apply_laplacian(topology: Topology, weight: Tensor, x: Tensor, transposed: bool = False) -> Tensor:
+def apply_laplacian(topology: Structure, weight: Tensor, x: Tensor, transposed: bool = False) -> Tensor:
     """`L(weight) x`, or `Lᵀ x`. Of a directed graph, L is out-degrees minus arcs."""
     return _Apply.apply(topology, transposed, weight, x)
 
 
-def edge_form(topology: Topology, y: Tensor, x: Tensor) -> Tensor:
-    """`Σ_c (y_ic − y_jc)(x_ic − x_jc)` for each pair, or `Σ_c y_ic (x_ic − x_jc)` for each arc, in float64."""
+def edge_form(topology: Structure, y: Tensor, x: Tensor) -> Tensor:
+    """The gradient of `yᵀ L x` in the weights."""
     return _EdgeForm.apply(topology, y, x)
 
 
 class _Apply(Primitive):
     @staticmethod
-    def forward(topology: Topology, transposed: bool, weight: Tensor, x: Tensor) -> Tensor:
-        return laplacian_product(topology, weight, transposed, x.dtype)(x)
+    def forward(topology: Structure, transposed: bool, weight: Tensor, x: Tensor) -> Tensor:
+        return topology.product(weight, transposed, x.dtype)(x)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
@@ -51,12 +50,8 @@ class _Apply(Primitive):
 
 class _EdgeForm(Primitive):
     @staticmethod
-    def forward(topology: Topology, y: Tensor, x: Tensor) -> Tensor:
-        if not topology.directed:
-            return topology.kernels.edge_form(topology.ends, y, x).double()
-        out = x.new_zeros(topology.num_pairs)  # Arcs are sorted by tail, so slots and arcs coincide.
-        topology.kernels.add_slot_form(topology.csr, y, x, 1.0, out)
-        return out.double()
+    def forward(topology: Structure, y: Tensor, x: Tensor) -> Tensor:
+        return topology.form(y, x)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from .._graph import Topology
-from .primitive import Primitive
+from .._compat import raw, untracked, value_range
+from .._graph import Structure
+from .._primitive import Primitive
 
 
 def constant(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
@@ -19,8 +20,17 @@ def with_derivative_of(formula: Tensor, value: Tensor) -> Tensor:
     return value + (formula - formula.detach())
 
 
-def label_components(topology: Topology, weight: Tensor) -> Tensor:
-    return constant(lambda w: topology.kernels.label_components(topology.ends, w, topology.num_nodes)[0], weight)
+def label_components(topology: Structure, weight: Tensor) -> Tensor:
+    return constant(lambda w: topology.components(w)[0], weight)
+
+
+def may_have_bridges(topology: Structure, weight: Tensor) -> bool:
+    """False if no edge of weight 0 joins two components, in any sample of a `vmap`."""
+    with untracked():
+        samples = raw(weight)
+        if samples.dim() == weight.dim():
+            return topology.may_have_bridges(samples)
+        return samples.numel() > 0 and value_range(samples)[0] == 0
 
 
 class _Constant(Primitive):

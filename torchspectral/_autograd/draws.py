@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._compat import is_tracked
-from .primitive import Primitive
+from .._primitive import Primitive
 
 
 def under_draw(x: Tensor, draw: Tensor) -> Tensor:

@@ -17,9 +17,10 @@ import torch
 from torch import Tensor
 
 from .._graph import Segments
-from .._solvers.eigen.spectrum import EigenProblem, LinkedSpectrum, Spectrum
+from .._primitive import Primitive, filled, has_overflowed, save
+from .._solvers.eigen.problem import EigenProblem
+from .._solvers.eigen.spectrum import spectrum_of
 from .apply import apply_laplacian, edge_form
-from .primitive import Primitive, filled, has_overflowed, save
 
 
 def eigen(
@@ -76,7 +77,7 @@ class _Laplacians(Family):
         self.problem = problem
 
     def spectrum(self, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> Any:
-        return (LinkedSpectrum if self.problem.skip_isolated else Spectrum)(self.problem, weight, shift, mass, init)
+        return spectrum_of(self.problem, weight, shift, mass, init)
 
     def product(self, weight: Tensor, x: Tensor) -> Tensor:
         return apply_laplacian(self.problem.topology, weight, x)

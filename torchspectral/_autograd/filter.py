@@ -6,19 +6,19 @@ import torch
 from torch import Tensor
 
 from .._compat import eager, is_func_active, is_transformed, vjp
-from .._graph import Topology
+from .._graph import Structure
 from .._solvers.chebyshev import Series
 from .apply import apply_laplacian
 
 
-def chebyshev_series(topology: Topology, bound: float, power: float, *inputs: Tensor) -> Tensor:
+def chebyshev_series(topology: Structure, bound: float, power: float, *inputs: Tensor) -> Tensor:
     """See `Series`. The inputs are `(weight, shift, mass, coefficients, x)`, all but x in float64."""
     if is_func_active() or any(map(is_transformed, inputs)):
         return _unrolled(topology, bound, power, *inputs)
     return _Fused.apply((topology, bound, power), *inputs)
 
 
-def _unrolled(topology: Topology, bound: float, power: float, *inputs: Tensor) -> Tensor:
+def _unrolled(topology: Structure, bound: float, power: float, *inputs: Tensor) -> Tensor:
     weight, x = inputs[0], inputs[4]
     shift, mass, coefficients = (part.to(x.dtype) for part in (inputs[1][:, None], inputs[2][:, None], inputs[3]))
     source = x * mass.pow(power - 1)
@@ -31,7 +31,7 @@ def _unrolled(topology: Topology, bound: float, power: float, *inputs: Tensor) -
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, settings: tuple[Topology, float, float], *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, settings: tuple[Structure, float, float], *inputs: Tensor) -> Tensor:
         *pencil, coefficients, x = inputs
         ctx.settings, ctx.series = settings, Series(*settings, pencil, coefficients, x)
         for_graph = any(ctx.needs_input_grad[1:4])

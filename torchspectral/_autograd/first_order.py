@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .primitive import Primitive, save
+from .._primitive import Primitive, save
 
 Solver = Callable[..., tuple[Tensor, Tensor]]
 _REFUSAL = "the exact prox on a Grid has first derivatives only; pass iterations= for higher ones"

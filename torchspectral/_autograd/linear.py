@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .primitive import Primitive, save
+from .._primitive import Primitive, save
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .._graph import Topology
+from .._primitive import Primitive
 from .._solvers.eigen.perron import dominant_class
-from .primitive import Primitive
 
 
 def perron_pair(topology: Topology, weight: Tensor, degree: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,14 +5,15 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from .._graph import Segments, Topology
+from .._graph import Segments, Structure, Topology
+from .._primitive import Primitive, filled, has_overflowed, save
 from .._solvers.linear.gmres import GeneralSystem
 from .apply import apply_laplacian, edge_form
-from .primitive import Primitive, filled, has_overflowed, save
 
 
 class System(Protocol):
-    topology: Topology
+    @property
+    def topology(self) -> Structure: ...
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor: ...
 
@@ -34,11 +35,11 @@ def inverse_form(system: System, groups: Segments, weight: Tensor, shift: Tensor
     return _InverseForm.apply(system.topology, groups, weight, shift, right, linear_solve(system, weight, shift, right))
 
 
-def _change(topology: Topology, d_weight: Tensor, d_shift: Tensor, u: Tensor, transposed: bool = False) -> Tensor:
+def _change(topology: Structure, d_weight: Tensor, d_shift: Tensor, u: Tensor, transposed: bool = False) -> Tensor:
     return apply_laplacian(topology, d_weight, u, transposed) + d_shift[:, None] * u
 
 
-def _pull_back(topology: Topology, needs: tuple[bool, ...], y: Tensor, x: Tensor) -> tuple:
+def _pull_back(topology: Structure, needs: tuple[bool, ...], y: Tensor, x: Tensor) -> tuple:
     """The gradients of `−yᵀ K x` in the weights and the shift."""
     return -edge_form(topology, y, x) if needs[0] else None, -(y * x).sum(1) if needs[1] else None
 
@@ -76,7 +77,7 @@ class _InverseForm(Primitive):
 
     @staticmethod
     def forward(
-        topology: Topology, groups: Segments, weight: Tensor, shift: Tensor, right: Tensor, u: Tensor
+        topology: Structure, groups: Segments, weight: Tensor, shift: Tensor, right: Tensor, u: Tensor
     ) -> Tensor:
         return groups.sum(right * u)
 

@@ -18,9 +18,9 @@ from torch import Tensor
 
 from .._compat import is_tracked, is_under_func_grad, value_range
 from .._graph import Segments
+from .._primitive import Primitive, filled, save
 from .._solvers.eigen.ties import tie_width
 from .first_order import only_first_order
-from .primitive import Primitive, filled, save
 
 _STEEPEST = 100
 """A loss counts as depending on the basis if its slope along a turn is this many times its other slopes."""

@@ -4,7 +4,7 @@ from functools import partial
 
 from torch import Tensor
 
-from .._graph import Graph, Topology
+from .._graph import DenseGraph, DenseTopology, Graph, Structure
 from .linear import linear
 
 
@@ -17,7 +17,16 @@ def merged_weight(g: Graph) -> tuple[Tensor, Tensor | None]:
     return (merged[:pairs], merged[pairs:]) if topology.has_loops else (merged, None)
 
 
-def degrees(topology: Topology, weight: Tensor) -> Tensor:
-    """`Topology.degrees`, with derivatives."""
+def structure_of(g: Graph) -> tuple[Structure, Tensor, Tensor | None]:
+    """The quickest structure for products with the graph, its weights, and the self loops."""
+    if isinstance(g, DenseGraph):
+        return g._structure, g._matrices[0], g._structure.unpad(g._matrices[1]).double()
+    return g._topology, *merged_weight(g)
+
+
+def degrees(topology: Structure, weight: Tensor) -> Tensor:
+    """`topology.degrees`, with derivatives."""
+    if isinstance(topology, DenseTopology):
+        return topology.degrees(weight)
     at_ends = partial(topology.kernels.sum_at_ends, num_nodes=topology.num_nodes)
     return linear(at_ends, topology.kernels.sum_over_ends, topology.owners, weight)

@@ -80,14 +80,18 @@ def node_pairs(name: str, value: Any, device: torch.device | None = None) -> Ten
     return pairs if len(pairs) == 2 else pairs.T
 
 
-def in_range(name: str, values: Tensor, low: float = -math.inf, high: float = math.inf, strict: bool = False) -> None:
-    """Every entry is finite and in `[low, high]`; with `strict`, above `low`."""
+def in_range(
+    name: str, values: Tensor, low: float = -math.inf, high: float = math.inf, strict: bool = False
+) -> tuple[float, float]:
+    """Every entry is finite and in `[low, high]`; with `strict`, above `low`. Returns the least and the greatest."""
 
     def valid(value: Any) -> Any:
         return (abs(value) < math.inf) & ((value > low) if strict else (value >= low)) & (value <= high)
 
-    if values.numel() == 0 or all(map(valid, value_range(values))):
-        return
+    if not values.numel():
+        return 0, 0
+    if all(map(valid, extremes := value_range(values))):
+        return extremes
     with untracked():
         entries = raw(values).double()
         where = tuple((~valid(entries)).nonzero()[0].tolist())

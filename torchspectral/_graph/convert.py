@@ -1,7 +1,6 @@
 """From the objects people hold to a `Graph`. Other libraries' types are recognized without importing them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,9 +8,11 @@ import torch
 from torch import Tensor
 
 from .._compat import eager, is_tracked, raw, untracked, value_range
-from .._kernels import Layout
+from .._kernels import kernels_for, thresholds_for
 from . import checks
-from .graph import Graph
+from .dense_graph import DenseGraph, matrix_entries
+from .graph import Graph, checked_mask
+from .matrices import split_matrices
 from .sparse import libraries, sparse_entries
 from .topology import MAX_ENTRIES, Topology
 
@@ -43,9 +44,9 @@ GraphLike = (
     | _PyGData
 )
 """Whatever `as_graph` accepts."""
+_FLOAT32_SUM = 1e30
+"""Larger entries may overflow a float32 sum."""
 _PYG_KEYS = "edge_index", "adj_t"
-_KEPT_ENTRIES = 2**23
-"""A full matrix's topology follows from its shape, and up to this size is kept for the next call."""
 
 
 @eager
@@ -56,6 +57,7 @@ def as_graph(
     *,
     batch: Any = None,
     directed: bool | None = None,
+    mask: Any = None,
 ) -> Graph:
     """Convert to a `Graph`. Every function does this to its first argument.
 
@@ -71,6 +73,8 @@ def as_graph(
         batch: `(n,)`, the graph that each node belongs to.
         directed: True reads entry `(i, j)` as an arc from i to j. Otherwise a matrix must be symmetric up to rounding;
             with False it may also be triangular, listing each edge once.
+        mask: booleans of shape `(n,)`, or `(B, n)` for a dense batch, as PyG's `to_dense_batch` gives them. Nodes
+            outside it take no part, and get zeros.
 
     Returns:
         The graph. Gradients reach `weight`, or the values of a tensor.
@@ -79,8 +83,8 @@ def as_graph(
     tensor([2., 2.])
     """
     if _is_edge_list(obj):
-        return Graph(obj, weight, num_nodes, batch=batch, directed=bool(directed))
-    g = obj if isinstance(obj, Graph) else _convert(obj, directed)
+        return Graph(obj, weight, num_nodes, batch=batch, directed=bool(directed), mask=mask)
+    g = obj if isinstance(obj, Graph) else _convert(obj, directed, mask)
     if weight is not None:
         g = g.with_weight(weight)
     if num_nodes not in (None, g.num_nodes) or batch is not None or directed not in (None, g.directed):
@@ -92,14 +96,23 @@ def as_graph(
             owners = checks.index_tensor("batch", batch, g.device)[edges]
             kept = (owners[0] == owners[1]) | (g.weight.detach().flatten() > 0)
             edges, weight = edges[:, kept], g.weight[kept]
-        g = Graph(edges, weight, size, batch=batch, directed=directed)
+        g = Graph(edges, weight, size, batch=batch, directed=directed, mask=g._selected)
+    if mask is not None and (g is obj or g._selected is None):
+        selected, g = checked_mask(mask, g._node_shape, g.device), g._listed()
+        g._selected = selected if g._selected is None else selected & g._selected
+        vars(g).pop("_inside", None)
     return g
+
+
+def read_graph(obj: GraphLike, weight: Any = None, num_nodes: int | None = None, batch: Any = None) -> Graph:
+    """The graph that a function works on: without the nodes outside the mask."""
+    return as_graph(obj, weight, num_nodes, batch=batch)._core()
 
 
 def graph_for_signal(obj: GraphLike, x: Any, weight: Any = None, batch: Any = None) -> Graph:
     """A bare edge list says nothing of trailing isolated nodes, so it takes its size from the signal."""
     sized = _is_edge_list(obj) and np.ndim(x) > 0
-    return as_graph(obj, weight, len(x) if sized else None, batch=batch)
+    return read_graph(obj, weight, len(x) if sized else None, batch)
 
 
 def _is_edge_list(obj: Any) -> bool:
@@ -124,13 +137,13 @@ def _is_edge_list(obj: Any) -> bool:
     return is_whole
 
 
-def _convert(obj: Any, directed: bool | None) -> Graph:
+def _convert(obj: Any, directed: bool | None, mask: Any) -> Graph:
     if "networkx" in libraries(obj) and hasattr(obj, "edges"):
         return _from_networkx(obj, obj.is_directed() if directed is None else directed)
     if entries := sparse_entries(obj):
         return _from_entries(*entries, directed)
     if isinstance(obj, Tensor | np.ndarray):
-        return _from_dense(checks.tensor("graph", obj), directed)
+        return _from_dense(checks.tensor("graph", obj), directed, mask)
     if "torch_geometric" in libraries(obj) and any(getattr(obj, key, None) is not None for key in _PYG_KEYS):
         return _from_pyg(obj, bool(directed))
     raise TypeError(
@@ -173,62 +186,47 @@ def _check_square(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> None:
         )
 
 
-def _from_dense(matrix: Tensor, directed: bool | None) -> Graph:
+def _from_dense(matrix: Tensor, directed: bool | None, mask: Any) -> Graph:
     _check_square(matrix.shape, (2, 3))
     if matrix.numel() > MAX_ENTRIES:
         raise ValueError(f"a dense graph of shape {tuple(matrix.shape)} is over 2**30 entries; pass a sparse one")
-    checks.in_range("adjacency", matrix, 0)
-    low, high = value_range(matrix) if matrix.numel() else (0, 0)
+    shape = tuple(matrix.shape[:-1])
+    if mask is not None:
+        inside = (mask := checked_mask(mask, shape, matrix.device)).view(shape)
+        matrix = matrix.masked_fill(~(inside[..., None] & inside[..., None, :]), 0)
+    low, high = checks.in_range("adjacency", matrix, 0)
     if directed is False and high > 0 and low == 0:
         above, below = (value_range(half)[1] > 0 for half in (matrix.triu(1), matrix.tril(-1)))
         if above != below:
             half = matrix.triu(1) if above else matrix.tril(-1)
             matrix = (matrix.triu() if above else matrix.tril()) + half.mT
-    directed = bool(directed)
     # Zero entries have derivatives too, so a tracked matrix lists all of them.
-    if low > 0 or is_tracked(matrix):
-        listing = _kept_complete if matrix.numel() <= _KEPT_ENTRIES else _complete
-        g = Graph._on(*listing(matrix.shape, matrix.device, directed), matrix.flatten().clone())
-    else:
-        place = matrix.flatten().nonzero()[:, 0]
-        g = Graph._on(*_dense_listing(place, matrix.shape, directed), matrix.flatten()[place])
+    is_full = low > 0 or is_tracked(matrix)
+    fill = thresholds_for(kernels_for(matrix)).dense_fill
+    if not directed and high > 0 and (is_full or matrix.count_nonzero() > fill * matrix.numel()):
+        is_narrow = matrix.is_floating_point() and matrix.dtype != torch.float64 and high < _FLOAT32_SUM
+        stack = matrix.reshape(-1, *matrix.shape[-2:]).to(torch.float32 if is_narrow else torch.float64)
+        skews: list[float] = []
+        g: Graph = DenseGraph(
+            *split_matrices(stack, skews.append), shape, mask, "all" if is_full else "nonzero", matrix.dtype
+        )
+        if max(skews) > 1e-5 * high:  # The quick test first.
+            _check_symmetric(_listed_matrix(matrix, is_full, False))
+        return g
+    g = _listed_matrix(matrix, is_full, bool(directed))
     if not directed and g._topology.num_pairs:
-        plain = matrix.detach()
-        if not plain.is_floating_point() or value_range(plain - plain.mT)[1] > 1e-5 * high:  # The quick test first.
-            _check_symmetric(g)
-    return g._shaped(matrix.shape[:-1])
+        _check_symmetric(g)
+    return g
 
 
-@untracked()
-def _dense_listing(place: Tensor, shape: torch.Size, directed: bool) -> tuple[Topology, Tensor]:
-    """Of the entries at these places in a flattened matrix or stack."""
-    n, size = max(shape[-1], 1), shape[:-1].numel()
-    tails = place // n
-    edge_index = torch.stack([tails, place - n * (tails - tails // n)])
-    batch = torch.arange(size, device=place.device) // n if len(shape) == 3 else None
-    return Topology(edge_index, size, batch, directed), edge_index
-
-
-@untracked()
-def _complete(shape: torch.Size, device: torch.device, directed: bool) -> tuple[Topology, Tensor]:
-    """A stack repeats the listing of one matrix."""
-    n, count = shape[-1], shape[:-2].numel()
-    one, edges = _dense_listing(torch.arange(n * n, device=device), shape[-2:], directed)
-    if len(shape) == 2:
-        return one, edges
-    members, pairs, is_loop = torch.arange(count, device=device)[:, None], one.num_pairs, edges[0] == edges[1]
-
-    def repeated(block: Tensor, stride: Tensor | int) -> Tensor:
-        out = one.kernels.empty(block, *block.shape[:-1], count, block.shape[-1])
-        step = torch.as_tensor(stride, dtype=block.dtype, device=device)
-        return torch.addcmul(block[..., None, :], members.to(block.dtype), step, out=out).flatten(-2)
-
-    pair_of = repeated(one.pair_of + is_loop * pairs * (count - 1), torch.where(is_loop, n, pairs))
-    layout = Layout(repeated(one.ends, n), pair_of, repeated(one.share, 0), one.repeats[:1].expand(len(pair_of)))
-    return Topology(layout, count * n, members.repeat_interleave(n), directed), repeated(edges, n)
-
-
-_kept_complete = lru_cache(maxsize=4)(_complete)
+def _listed_matrix(matrix: Tensor, is_full: bool, directed: bool) -> Graph:
+    with untracked():
+        n, size = max(matrix.shape[-1], 1), matrix.shape[:-1].numel()
+        place = torch.arange(matrix.numel(), device=matrix.device) if is_full else matrix.flatten().nonzero()[:, 0]
+        edges = matrix_entries(place, n)
+        batch = torch.arange(size, device=place.device) // n if matrix.dim() == 3 else None
+    g = Graph._on(Topology(edges, size, batch, directed), edges, matrix.flatten().index_select(0, place))
+    return g._shaped(tuple(matrix.shape[:-1]))
 
 
 def _from_entries(index: Any, values: Any, shape: tuple[int, ...], directed: bool | None) -> Graph:

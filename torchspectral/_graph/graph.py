@@ -1,16 +1,27 @@
 """The immutable graph."""
 
-import copy
+import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._compat import eager, value_range
+from .._compat import eager, raw, untracked, value_range
 from . import checks
+from .segments import Segments
 from .sparse import sparse_entries
 from .topology import Topology
+
+
+class View:
+    """Where the nodes and the listed edges inside a mask lie in the caller's `graph`. No `entries` means all."""
+
+    @untracked()
+    def __init__(self, graph: "Graph", mask: Tensor, entries: Tensor | None) -> None:
+        self.graph, self.entries, self.nodes = graph, entries, mask.nonzero()[:, 0]
+        self.names = (mask.cumsum(0) - 1).where(mask, -1)
 
 
 class Graph:
@@ -25,13 +36,19 @@ class Graph:
             tuples, or a tensor with an edge in each column.
         weight: finite, non-negative conductances of shape `(m,)` or `(m, 1)`. It is read at every use, so
             in-place optimizer steps take effect.
-        num_nodes: by default the length of `batch`, or one more than the largest index.
+        num_nodes: by default the length of `batch` or `mask`, or one more than the largest index.
         batch: the graph that each node belongs to. Each gets the results it would get alone.
         directed: read `(i, j)` as an arc from i to j.
+        mask: `(n,)` booleans. Nodes outside it, such as padding, take no part with their edges, and get zeros.
 
     >>> ts.Graph(torch.tensor([[0, 1], [1, 2]]), torch.tensor([1.0, 2.0]))
     Graph(num_nodes=3, num_edges=2, weight=torch.float32)
     """
+
+    _selected: Tensor | None = None
+    """The flat mask, in the graph that a caller holds."""
+    _view: View | None = None
+    """In the `_core` of such a graph, which has only the nodes inside, but reads and writes the caller's layout."""
 
     @eager
     def __init__(
@@ -42,12 +59,16 @@ class Graph:
         *,
         batch: Any = None,
         directed: bool = False,
+        mask: Any = None,
     ) -> None:
         self._edge_index = checks.node_pairs("edge_index", edge_index)
         self._weight = self._checked_weight(weight)
         batch = None if batch is None else checks.index_tensor("batch", batch, self.device)
+        if num_nodes is None and mask is not None:
+            num_nodes = math.prod(np.shape(mask))
         self._topology = Topology.checked(self._edge_index, num_nodes, batch, bool(directed))
         self._node_shape: tuple[int, ...] = (self._topology.num_nodes,)
+        self._selected = None if mask is None else checked_mask(mask, self._node_shape, self.device)
 
     @property
     def edge_index(self) -> Tensor:
@@ -73,6 +94,11 @@ class Graph:
         return self._topology.batch
 
     @property
+    def mask(self) -> Tensor | None:
+        """The nodes that take part, if not all do."""
+        return None if self._selected is None else self._selected.view(self._node_shape)
+
+    @property
     def directed(self) -> bool:
         return self._topology.directed
 
@@ -88,28 +114,30 @@ class Graph:
     @eager
     def with_weight(self, weight: Any) -> "Graph":
         """The same edges with other weights. The cached topology is shared."""
-        other = copy.copy(self)
-        other._weight = self._checked_weight(weight)
+        other = self._listed()
+        other._weight = other._checked_weight(weight)
         return other
 
     def to(self, target: torch.device | str | torch.dtype) -> "Graph":
         """The graph on another device, or with weights of another floating-point type."""
         if isinstance(target, torch.dtype):
             return self.with_weight(self._listed_weight().to(target))
-        edge_index, weight, batch = (
-            t if t is None else t.to(target) for t in (self.edge_index, self._weight, self.batch)
+        edge_index, weight, batch, mask = (
+            t if t is None else t.to(target) for t in (self.edge_index, self._weight, self.batch, self._selected)
         )
-        return Graph(edge_index, weight, self.num_nodes, batch=batch, directed=self.directed)._shaped(self._node_shape)
+        moved = Graph(edge_index, weight, self.num_nodes, batch=batch, directed=self.directed, mask=mask)
+        return moved._shaped(self._node_shape)
 
     def __repr__(self) -> str:
         facts = [f"num_nodes={self.num_nodes}", f"num_edges={self.num_edges}"]
         facts += [f"weight={self.weight.dtype}"] * (self._weight is not None)
-        facts += [f"num_graphs={self._topology.members.count}"] * (self.batch is not None)
+        facts += [f"num_graphs={self._members.count}"] * (self.batch is not None)
+        facts += [] if self._selected is None else [f"masked={int((~self._selected).sum())}"]
         facts += ["directed=True"] * self.directed + [f"device='{self.device}'"] * (self.device.type != "cpu")
         return f"Graph({', '.join(facts)})"
 
     def __copy__(self) -> "Graph":
-        other = object.__new__(Graph)
+        other = object.__new__(type(self))
         other.__dict__.update(self.__dict__)
         return other
 
@@ -117,7 +145,8 @@ class Graph:
         """Only what the caller gave is stored, so saved graphs do not depend on the caches."""
         given = {"edge_index": self._edge_index, "weight": self._weight, "num_nodes": self.num_nodes}
         return {
-            "format": 1,
+            "format": 1 if self._selected is None else 2,  # So that a release without masks refuses one.
+            "mask": self._selected,
             **given,
             "batch": self.batch,
             "directed": self.directed,
@@ -125,10 +154,10 @@ class Graph:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] != 1:
+        if state["format"] not in (1, 2):
             raise ValueError(f"this Graph was saved in format {state['format']}; upgrade torchspectral to open it")
         given = state["edge_index"], state["weight"], state["num_nodes"]
-        Graph.__init__(self, *given, batch=state["batch"], directed=state["directed"])
+        Graph.__init__(self, *given, batch=state["batch"], directed=state["directed"], mask=state.get("mask"))
         self._node_shape = state["node_shape"]
 
     def _checked_weight(self, weight: Any) -> Tensor | None:
@@ -152,6 +181,44 @@ class Graph:
         self._node_shape = node_shape
         return self
 
+    @property
+    def _members(self) -> Segments:
+        return self._topology.members
+
+    def _laid_out_as(self, other: "Graph") -> "Graph":
+        """Finish a new graph on the same nodes."""
+        self._selected, self._view = other._selected, other._view
+        return self._shaped(other._node_shape)
+
+    def _listed(self) -> "Graph":
+        """A copy that is held as an edge list."""
+        other = Graph._on(self._topology, self._edge_index, self._weight)._laid_out_as(self)
+        if self._selected is not None:
+            other._inside = self._inside
+        return other
+
+    @cached_property
+    @untracked()
+    def _inside(self) -> tuple[Topology, Tensor, Tensor]:
+        """The topology and the edge list within the mask, and the places of those entries."""
+        mask, edges = self._selected, self._edge_index.long()
+        assert mask is not None
+        entries = (mask[edges[0]] & mask[edges[1]]).nonzero()[:, 0]
+        edges = (mask.cumsum(0) - 1)[edges[:, entries]]
+        topology = Topology(edges, int(mask.sum()), None, self.directed)
+        if self.batch is not None:
+            topology.batched(Segments(self.batch[mask], self._members.count))
+        return topology, edges, entries
+
+    def _core(self) -> "Graph":
+        """The graph of the nodes inside the mask, which is what functions work on."""
+        if self._selected is None:
+            return self
+        topology, edges, entries = self._inside
+        core = Graph._on(topology, edges, None if self._weight is None else self._weight.index_select(0, entries))
+        core._view = View(self, self._selected, entries)
+        return core._shaped(self._node_shape)
+
     def _checked_listing(self) -> Tensor:
         """`(m,)` in float32 or float64, checked again because an optimizer may have changed it."""
         if self._weight is None:
@@ -168,7 +235,8 @@ class Graph:
         if value.shape[:lead] != self._node_shape:
             wanted = ", ".join(map(str, self._node_shape))
             raise ValueError(f"{name} must have shape ({wanted}, ...), one row per node; got {tuple(value.shape)}")
-        return value.reshape(self.num_nodes, value.shape[lead:].numel())
+        rows = value.reshape(math.prod(self._node_shape), value.shape[lead:].numel())
+        return rows if self._view is None else rows.index_select(0, self._view.nodes)
 
     def _column(self, name: str, value: Any) -> Tensor:
         """An argument with one entry per node, as `(n,)`."""
@@ -177,14 +245,22 @@ class Graph:
             raise ValueError(f"{name} must hold one number per node, got {rows.shape[1]}")
         return rows[:, 0]
 
+    def _amounts(self, name: str, value: Any) -> Tensor:
+        """A non-negative scalar or per-node argument, as `(n,)` in float64."""
+        if self._view is not None and isinstance(value, Tensor | np.ndarray) and math.prod(value.shape) > 1:
+            checks.in_range(name, column := self._column(name, value).double(), 0)  # Padding may hold anything.
+            return column
+        values = checks.hyperparameter(name, value, self.device, 0)
+        return values.reshape(()).expand(self.num_nodes) if values.numel() == 1 else self._column(name, values)
+
     def _mass(self, value: Any) -> Tensor:
         """Positive masses, given for each node or as a diagonal matrix, as `(n,)` in float64."""
         n, is_diagonal = self._node_shape[-1], True
-        if (entries := sparse_entries(value)) and tuple(entries.shape) == (self.num_nodes,) * 2:
+        if (entries := sparse_entries(value)) and tuple(entries.shape) == (size := math.prod(self._node_shape), size):
             rows, columns = checks.tensor("mass", entries.index, self.device).long()
             values = checks.tensor("mass", entries.values, self.device)
             is_diagonal = not values[rows != columns].any()
-            value = self._per_node(values.new_zeros(self.num_nodes).index_add(0, rows, values))
+            value = values.new_zeros(size).index_add(0, rows, values).view(self._node_shape)
         elif n > 1 and np.shape(value) == (*self._node_shape, n):
             matrix = checks.tensor("mass", value, self.device)
             value = matrix.diagonal(0, -2, -1)
@@ -201,8 +277,39 @@ class Graph:
 
     def _per_node(self, rows: Tensor) -> Tensor:
         """A result of shape `(n, ...)` in the caller's layout."""
+        if self._view is not None:
+            rows = rows.new_zeros(len(self._view.names), *rows.shape[1:]).index_copy(0, self._view.nodes, rows)
         return rows.reshape(self._node_shape + rows.shape[1:]) if len(self._node_shape) > 1 else rows
+
+    def _per_edge(self, values: Tensor) -> Tensor:
+        """A result for each listed entry, in the caller's list."""
+        if self._view is None or self._view.entries is None:
+            return values
+        return values.new_zeros(self._view.graph.num_edges).index_copy(0, self._view.entries, values)
+
+    def _own_nodes(self, name: str, nodes: Tensor) -> Tensor:
+        """The caller's node numbers, checked, as int64 numbers of this graph."""
+        checks.in_range(name, nodes, 0, math.prod(self._node_shape) - 1)
+        if self._view is None:
+            return nodes.long()
+        if ((own := self._view.names[nodes.long()]) < 0).any():
+            raise ValueError(f"{name} names node {int(nodes[own < 0][0])}, which is outside the graph's mask")
+        return own
+
+    def _callers_nodes(self, nodes: Tensor) -> Tensor:
+        return nodes if self._view is None else self._view.nodes[nodes]
 
     def _per_graph(self, rows: Tensor) -> Tensor:
         """A result with one row per member, without that axis for a lone graph."""
         return rows[0] if self.batch is None else rows
+
+
+@untracked()
+def checked_mask(mask: Any, node_shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """As a flat copy."""
+    mask = raw(checks.tensor("mask", mask, device))
+    if mask.dtype != torch.bool:
+        raise TypeError(f"mask must hold booleans, got {mask.dtype}")
+    if mask.shape != node_shape:
+        raise ValueError(f"mask must have shape {node_shape}, one entry per node; got {tuple(mask.shape)}")
+    return mask.flatten().clone()

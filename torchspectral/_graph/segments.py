@@ -23,6 +23,11 @@ class Segments:
 
     @cached_property
     @untracked()
+    def nonempty(self) -> int:
+        return int(self.sizes.count_nonzero())
+
+    @cached_property
+    @untracked()
     def order(self) -> Tensor:
         """The nodes, member by member."""
         return self.of_node.argsort(stable=True)
@@ -75,6 +80,9 @@ class Segments:
             return torch.cat([*rest, x[folded:]]).amax(0, keepdim=True)
         return x.new_zeros(self.count, x.shape[1]).scatter_reduce(0, self.of_node[:, None].expand_as(x), x, "amax")
 
+    def mean(self, x: Tensor) -> Tensor:
+        return self.sum(x) / self.sizes.clamp_min(1)[:, None]
+
     def min(self, x: Tensor) -> Tensor:
         """Of `(n,)`; 0 for a member without nodes."""
         return x.new_zeros(self.count).scatter_reduce(0, self.of_node, x, "amin", include_self=False)
@@ -117,3 +125,27 @@ class Segments:
             return x @ coefficients[0]
         _, owners, rows = self._tiling
         return (self._tiled(x) @ coefficients.index_select(0, owners)).flatten(0, 1).index_select(0, rows)
+
+
+class EqualSegments(Segments):
+    """Members of one size that follow each other, on which a reshape does the work."""
+
+    def __init__(self, count: int, size: int, device: torch.device) -> None:
+        self.count, self.largest, self.nonempty = count, size, count
+        self.sizes = torch.full((count,), size, device=device)
+        self.of_node = torch.arange(count, device=device)[:, None].expand(count, size).flatten().contiguous()
+
+    def _stacked(self, x: Tensor) -> Tensor:
+        return x.unflatten(0, (self.count, self.largest))
+
+    def sum(self, x: Tensor) -> Tensor:
+        return self._stacked(x).sum(1)
+
+    def max(self, x: Tensor) -> Tensor:
+        return self._stacked(x).amax(1)
+
+    def gram(self, y: Tensor, x: Tensor) -> Tensor:
+        return self._stacked(y).mT @ self._stacked(x)
+
+    def combine(self, x: Tensor, coefficients: Tensor) -> Tensor:
+        return (self._stacked(x) @ coefficients.to(x.dtype)).flatten(0, 1)

@@ -1,5 +1,6 @@
 """Everything that follows from a graph's indices alone, and so may be cached."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._compat import raw, untracked, value_range
-from .._kernels import CSR, Layout, Thresholds, kernels_for, thresholds_for
+from .._kernels import CSR, PRODUCT, Layout, Thresholds, kernels_for, thresholds_for
 from . import checks
 from .segments import Segments
 
@@ -80,9 +81,9 @@ class Topology:
     def induced(self, kept: Tensor) -> tuple["Topology", Tensor]:
         """The topology of the nodes of a mask, in their order, and which of these pairs it has."""
         pairs, names = (kept[self.ends[0]] & kept[self.ends[1]]).nonzero()[:, 0], kept.cumsum(0, dtype=torch.int32) - 1
-        ones, batch = self.share.new_ones(len(pairs)), None if self.batch is None else self.batch[kept]
+        ones, members = self.share.new_ones(len(pairs)), Segments(self.members.of_node[kept], self.members.count)
         layout = Layout(names[self.ends[:, pairs]], torch.arange(len(pairs), device=kept.device), ones, ones)
-        return Topology(layout, int(kept.sum()), batch, self.directed), pairs
+        return Topology(layout, len(members.of_node), None, self.directed).batched(members), pairs
 
     @property
     def thresholds(self) -> Thresholds:
@@ -97,6 +98,43 @@ class Topology:
         """The sum of pair weights at each node; for arcs, of those that leave it."""
         return self.kernels.sum_at_ends(self.owners, weight, self.num_nodes)
 
+    def components(self, weight: Tensor) -> tuple[Tensor, int]:
+        """Each node's component along the positive weights, numbered in order of first node, and their count."""
+        return self.kernels.label_components(self.ends, weight, self.num_nodes)
+
+    def may_have_bridges(self, weight: Tensor) -> bool:
+        """False if no pair of weight 0 joins two components."""
+        return len(weight) > 0 and value_range(weight)[0] == 0
+
+    def product(self, weight: Tensor, transposed: bool, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        """The map from a block of any width to `L x`, or to `Lᵀ x`."""
+        kernels, csr, n = self.kernels, self.csr, self.num_nodes
+        diagonal = weight.new_zeros(n, dtype=dtype)
+        if transposed and self.directed:
+            csr, diagonal = self.incoming, self.degrees(weight).to(dtype)
+        values = kernels.fill_slots(csr, weight, weight.new_ones(n), dtype)
+
+        def product(x: Tensor) -> Tensor:
+            columns, width = x.shape[1], kernels.padded_width(x.shape[1])
+            block = (x if width == columns else torch.nn.functional.pad(x, (0, width - columns))).contiguous()
+            out = kernels.recur(csr, values, diagonal, kernels.empty(x, n, width), block, PRODUCT)[1]
+            return out if width == columns else out[:, :columns].clone()
+
+        return product
+
+    def form(self, y: Tensor, x: Tensor) -> Tensor:
+        """`∂(yᵀ L x) / ∂w`: `Σ_c (y_ic − y_jc)(x_ic − x_jc)`, or of an arc `Σ_c y_ic (x_ic − x_jc)`."""
+        if not self.directed:
+            return self.kernels.edge_form(self.ends, y, x).double()
+        out = x.new_zeros(self.num_pairs)  # Arcs are sorted by tail, so slots and arcs coincide.
+        self.kernels.add_slot_form(self.csr, y, x, 1.0, out)
+        return out.double()
+
+    def batched(self, members: Segments) -> "Topology":
+        """Finish a new topology as a batch of these members, of which the last may be empty."""
+        self.batch, vars(self)["members"] = members.of_node, members
+        return self
+
     @cached_property
     @untracked()
     def members(self) -> Segments:
@@ -108,7 +146,7 @@ class Topology:
     @untracked()
     def pieces(self) -> Segments:
         """The components along all listed edges, whatever their weights."""
-        return Segments(*self.kernels.label_components(self.ends, self.share.new_ones(self.num_pairs), self.num_nodes))
+        return Segments(*self.components(self.share.new_ones(self.num_pairs)))
 
     @cached_property
     @untracked()

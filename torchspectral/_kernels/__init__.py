@@ -5,10 +5,10 @@ from types import ModuleType
 import torch
 
 from . import cpu, portable
-from .csr import CSR, Layout
+from .csr import CSR, PRODUCT, Layout
 from .thresholds import Thresholds, thresholds_for
 
-__all__ = ["CSR", "Layout", "Thresholds", "cpu", "kernels_for", "thresholds_for"]
+__all__ = ["CSR", "PRODUCT", "Layout", "Thresholds", "cpu", "kernels_for", "thresholds_for"]
 
 _BACKENDS: dict[str, ModuleType] = {"cpu": cpu}
 

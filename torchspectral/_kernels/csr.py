@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+PRODUCT = np.array([[1.0, 0.0, 0.0]])
+"""The scalars that make `recur` one plain product."""
+
 
 @dataclass(frozen=True, eq=False)
 class CSR:

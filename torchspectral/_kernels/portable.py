@@ -285,6 +285,33 @@ def label_components(ends: Tensor, weight: Tensor, num_nodes: int) -> tuple[Tens
     return labels, len(roots)
 
 
+def symmetrize(stack: Tensor, diagonal: Tensor) -> tuple[Tensor, float]:
+    """The symmetric part of each matrix with another diagonal, and the largest difference of two mirrored entries."""
+    out = stack / 2 + stack.mT / 2
+    out.diagonal(0, 1, 2).copy_(diagonal)
+    return out.contiguous(), float((stack - stack.mT).max())
+
+
+def matrix_form(y: Tensor, x: Tensor) -> Tensor:
+    """`½ Σ_c (y_ic − y_jc)(x_ic − x_jc)` for all i and j, of stacks `(B, n, columns)`."""
+    out = x.new_zeros(*x.shape[:2], x.shape[1])
+    for left, right in zip(y[..., None].unbind(2), x[..., None].unbind(2), strict=True):
+        out.addcmul_(left - left.mT, right - right.mT, value=0.5)
+    return out
+
+
+def label_matrices(stack: Tensor, mask: Tensor | None) -> tuple[Tensor, int]:
+    """`label_components` of a stack of symmetric matrices, for the nodes of a `(B, n)` mask."""
+    count, n = stack.shape[:2]
+    root, previous = torch.arange(n, dtype=torch.int32, device=stack.device).repeat(count, 1), None
+    while previous is None or not torch.equal(root, previous):
+        previous, root = root, root.minimum(root[:, None].where(stack > 0, n).amin(2))
+        root = root.gather(1, root.long())
+    root = root + n * torch.arange(count, device=stack.device)[:, None]
+    roots, labels = (root.flatten() if mask is None else root[mask]).unique(return_inverse=True)
+    return labels, len(roots)
+
+
 def breadth_first(csr: CSR) -> tuple[Tensor, Tensor]:
     """An order that keeps neighbours close in memory, and a depth that changes by at most 1 along an edge.
 

@@ -39,6 +39,12 @@ class Thresholds:
     far_from_null: float = 0.02
     """Above this share of the spectrum, an inverse spreads the eigenvalues too little to pay."""
     widest_block: int = 512
+    stacked_eigh_nodes: int = 128
+    """Up to this size, `eigh` beats block Lanczos on a full matrix. Measured on affinities of image patches."""
+    stacked_fallback_nodes: int = 1200
+    """Where Lanczos is slow on a larger one, the sparse solver takes over and not `eigh`."""
+    dense_fill: float = 0.1
+    """A matrix without gradients is listed edge by edge if a smaller share of it is not 0."""
 
     eliminated_nodes: int = 400
     """Components up to this size are eliminated exactly."""

@@ -18,7 +18,7 @@ class Channels:
         self.shape, self.channel_shape = x.shape, x.shape[len(g._node_shape) :]
 
     def finish(self, rows: Tensor) -> Tensor:
-        return rows.to(self.dtype).reshape(self.shape)
+        return self.graph._per_node(rows.to(self.dtype)).reshape(self.shape)
 
     def per_channel(
         self, name: str, value: Any, low: float = 0, high: float = math.inf, strict: bool = False

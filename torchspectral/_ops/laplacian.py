@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._autograd.weights import degrees
 from .._compat import eager
-from .._graph import Graph, GraphLike, as_graph, checks
+from .._graph import DenseGraph, DenseTopology, Graph, GraphLike, as_graph, checks
 from .._graph.convert import graph_for_signal
 from .normalize import Norm, Normalized, checked_settings, normalize, require_undirected, signal_dtype
 
@@ -33,36 +33,35 @@ class LaplacianOperator:
         other._transposed = not self._transposed
         return other
 
-    def _normalized(self) -> Normalized:
-        parts = normalize(self._graph, *self._settings)
+    def _normalized(self, g: Graph) -> Normalized:
+        parts = normalize(g, *self._settings)
         return replace(parts, power=1 - parts.power) if self._transposed else parts
 
     @eager
     def __matmul__(self, x: Any) -> Tensor:
-        x, parts = checks.tensor("x", x, self._graph.device), self._normalized()
-        dtype = signal_dtype(self._graph, x)
-        return parts.apply(self._graph._rows("x", x).to(parts.working_dtype(dtype))).to(dtype).reshape(x.shape)
+        g, x = self._graph._core(), checks.tensor("x", x, self._graph.device)
+        parts, dtype = self._normalized(g), signal_dtype(g, x)
+        return g._per_node(parts.apply(g._rows("x", x).to(parts.working_dtype(dtype))).to(dtype)).reshape(x.shape)
 
     def _entries(self) -> tuple[Tensor, Tensor, Tensor]:
-        parts = self._normalized()
-        (tails, heads), nodes = (
-            parts.topology.long_ends,
-            torch.arange(self._graph.num_nodes, device=self._graph.device),
-        )
+        parts = self._normalized(g := self._graph._core()._listed())
+        (tails, heads), nodes = parts.topology.long_ends, torch.arange(g.num_nodes, device=g.device)
         diagonal = degrees(parts.topology, parts.weight) + (0 if parts.shift is None else parts.shift)
         rows, columns = torch.cat([tails, heads, nodes]), torch.cat([heads, tails, nodes])
         values = torch.cat([-parts.weight, -parts.weight, diagonal])
         if parts.mass is not None:
             values = values * parts.mass.pow(-parts.power)[rows] * parts.mass.pow(parts.power - 1)[columns]
-        return rows, columns % max(self.shape[-1], 1), values
+        return g._callers_nodes(rows), g._callers_nodes(columns) % max(self.shape[-1], 1), values
 
     @eager
     def to_dense(self) -> Tensor:
         """The matrix, of at most 2³⁰ entries (32,768 nodes)."""
         if self.shape.numel() > MAX_DENSE_ENTRIES:
             raise ValueError(f"a dense Laplacian of shape {tuple(self.shape)} is over 2**30 entries; use to_sparse()")
+        if isinstance(g := self._graph._core(), DenseGraph):
+            return _stacked(g._structure, self._normalized(g), g.dtype).view(self.shape)
         rows, columns, values = self._entries()
-        values = values.to(self._graph.dtype)
+        values = values.to(g.dtype)
         flat = values.new_zeros(self.shape.numel()).scatter(0, rows * self.shape[-1] + columns, values)
         return flat.view(self.shape)
 
@@ -80,6 +79,16 @@ class LaplacianOperator:
 
     def __repr__(self) -> str:
         return f"laplacian({self._graph}, norm={self._settings[0]!r}){'.T' * self._transposed}"
+
+
+def _stacked(topology: DenseTopology, parts: Normalized, dtype: torch.dtype) -> Tensor:
+    (weight, shift, mass), working = parts.pencil(), parts.working_dtype(dtype)
+    left, right = (topology.pad(mass.pow(exponent)).to(working) for exponent in (-parts.power, parts.power - 1))
+    matrix, diagonal = (
+        weight * -left[:, :, None] * right[:, None, :],
+        topology.pad((topology.degrees(weight) + shift) / mass),
+    )
+    return torch.diagonal_scatter(matrix.to(dtype), diagonal.to(dtype), 0, 1, 2)
 
 
 @eager
@@ -101,8 +110,9 @@ def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass:
     tensor([ 1., -1.,  0.])
     """
     # Checked here, rather than at first use. Only tensors can change, and `torch.load` opens no other arrays.
-    masses = checked_settings(g := require_undirected(as_graph(g)), norm, tau, mass)[1]
-    mass = mass if masses is None or isinstance(mass, Tensor) else g._per_node(masses)
+    core = (g := require_undirected(as_graph(g)))._core()
+    masses = checked_settings(core, norm, tau, mass)[1]
+    mass = mass if masses is None or isinstance(mass, Tensor) else core._per_node(masses)
     return LaplacianOperator(g, norm, tau if isinstance(tau, Tensor) else float(tau), mass)
 
 
@@ -119,6 +129,5 @@ def dirichlet_energy(g: GraphLike, x: Any, norm: Norm = "none", *, tau: checks.S
     x = checks.tensor("x", x, g.device)
     # The terms of the sum cancel for smooth or offset signals, so they are formed in float64.
     rows = g._rows("x", x).double()
-    product = LaplacianOperator(g, norm, tau, None) @ rows.reshape(x.shape)
-    energy = g._topology.members.sum(rows * product.reshape(rows.shape))
+    energy = g._members.sum(rows * normalize(g, norm, tau).apply(rows))
     return g._per_graph(energy.reshape(len(energy), *x.shape[len(g._node_shape) :])).to(signal_dtype(g, x))

@@ -1,5 +1,6 @@
 """Every normalization as `M^-power (L + shift) M^(power − 1)`, and the precision that it needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,9 +8,9 @@ import torch
 from torch import Tensor
 
 from .._autograd.apply import apply_laplacian
-from .._autograd.weights import degrees, merged_weight
+from .._autograd.weights import degrees, structure_of
 from .._compat import is_tracked, value_range
-from .._graph import Graph, Topology, checks
+from .._graph import DenseGraph, Graph, Structure, checks
 
 Norm = Literal["none", "sym", "rw", "col"]
 POWERS = {"none": 1.0, "sym": 0.5, "rw": 1.0, "col": 0.0}
@@ -18,9 +19,9 @@ _FLOAT32_RANGE = 1e10
 
 @dataclass(frozen=True)
 class Normalized:
-    """Pair weights, and per-node `degree`, `shift` and `mass`, all float64. No mass means the identity."""
+    """Weights, and per-node `degree`, `shift` and `mass` in float64. No mass means the identity."""
 
-    topology: Topology
+    topology: Structure
     weight: Tensor
     degree: Tensor
     shift: Tensor | None
@@ -62,13 +63,13 @@ def require_undirected(g: Graph) -> Graph:
     return g
 
 
-def with_loops(topology: Topology, weight: Tensor, loops: Tensor | None) -> Tensor:
+def with_loops(topology: Structure, weight: Tensor, loops: Tensor | None) -> Tensor:
     return degrees(topology, weight) if loops is None else degrees(topology, weight) + loops
 
 
 def degree_of(g: Graph) -> Tensor:
     """The degrees in float64."""
-    return with_loops(g._topology, *merged_weight(g))
+    return with_loops(*structure_of(g))
 
 
 def checked_settings(g: Graph, norm: Norm, tau: checks.Scalar, mass: Any) -> tuple[Tensor | None, Tensor | None]:
@@ -80,7 +81,7 @@ def checked_settings(g: Graph, norm: Norm, tau: checks.Scalar, mass: Any) -> tup
 
 
 def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) -> Normalized:
-    topology, (shift, mass), (weight, loops) = g._topology, checked_settings(g, norm, tau, mass), merged_weight(g)
+    (shift, mass), (topology, weight, loops) = checked_settings(g, norm, tau, mass), structure_of(g)
     degree = with_loops(topology, weight, loops)
     if mass is not None:
         return Normalized(topology, weight, degree, shift, mass, 1.0)
@@ -91,7 +92,8 @@ def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) ->
         present = mass > 0
         if is_tracked(mass):
             # The operator jumps when an isolated node gains an edge or a shift, so those get no derivative.
-            weight = weight * (present[topology.ends[0]] & (present[topology.ends[1]] | topology.directed))
+            tails, heads = topology.long_ends
+            weight = weight * (present[tails] & (present[heads] | topology.directed))
             degree = with_loops(topology, weight, loops)
             shift = None if shift is None else shift * present
             mass = degree if shift is None else degree + shift
@@ -101,3 +103,11 @@ def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) ->
 
 def signal_dtype(g: Graph, x: Tensor) -> torch.dtype:
     return x.dtype if x.is_floating_point() else g.dtype
+
+
+def without_edges(g: Graph, is_dropped: Callable[[Tensor, Tensor], Tensor]) -> Graph:
+    """With weights of 0, and no derivative, where `is_dropped(tails, heads)`."""
+    if isinstance(g, DenseGraph):
+        (weight, loops), (tails, heads) = g._matrices, g._structure.long_ends
+        return g._with_matrices(weight * ~is_dropped(tails, heads), loops * ~is_dropped(tails, tails)[:, :, 0])
+    return g.with_weight(g._listed_weight() * ~is_dropped(*g.edge_index.long()))

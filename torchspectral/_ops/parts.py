@@ -27,8 +27,8 @@ def node_set(g: Graph, name: str, value: Any) -> tuple[Tensor, Tensor]:
         amounts = column[nodes]
     else:
         value = checks.index_tensor(f"{name}, unless it has an entry for each node,", value)
-        checks.in_range(name, value, 0, g.num_nodes - 1)
-        nodes = value.long().flatten() if value.numel() == 1 else value.long().unique()
+        nodes = g._own_nodes(name, value)
+        nodes = nodes.flatten() if value.numel() == 1 else nodes.unique()
         amounts = torch.ones(len(nodes), dtype=torch.float64, device=g.device)
     if not len(nodes):
         raise ValueError(f"{name} must name at least one node")
@@ -64,8 +64,8 @@ def member_by_member(g: Graph, find: Callable[[Graph, Tensor | slice], Tensor], 
     if not g.num_nodes:
         return torch.zeros(0, dtype=dtype, device=g.device)
     if g.batch is None:
-        return find(g, slice(None))
-    members, edges, weight = g._topology.members, g.edge_index.long(), g.weight.reshape(-1)
+        return find(Graph._on(g._topology, g.edge_index, g._weight), slice(None))
+    members, edges, weight = g._members, g.edge_index.long(), g.weight.reshape(-1)
     entries = Segments(members.of_node[edges[0]], members.count)
     edges, weights = members.rank[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
     parts = zip(edges.split(entries.sizes.tolist(), 1), weights, members.groups(), strict=True)

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from .._autograd.constant import constant
-from .._autograd.weights import merged_weight
+from .._autograd.weights import structure_of
 from .._compat import value_range
-from .._graph import Graph, Segments, Topology
+from .._graph import Graph, Segments, Structure
+from .normalize import without_edges
 
 
 def stray_nodes(g: Graph, k: int) -> Tensor | None:
@@ -19,19 +21,15 @@ def stray_nodes(g: Graph, k: int) -> Tensor | None:
     - under √N nodes, and no more than the smaller strays with edges have together; or
     - under N / 10 nodes, and more than k components are left.
     """
-    topology, weight = g._topology, merged_weight(g)[0]
-    if not g.num_nodes:
-        return None
-    is_whole = topology.pieces.count == topology.members.count == 1 and len(weight) and value_range(weight)[0] > 0
-    strays = None if is_whole else constant(partial(_strays, topology, k), weight)
+    topology, weight, _ = structure_of(g)
+    strays = constant(partial(_strays, topology, k), weight) if g.num_nodes else None
     return strays if strays is not None and value_range(strays)[1] else None
 
 
-def _strays(topology: Topology, k: int, weight: Tensor) -> Tensor:
-    members, (labels, count) = (
-        topology.members,
-        topology.kernels.label_components(topology.ends, weight, topology.num_nodes),
-    )
+def _strays(topology: Structure, k: int, weight: Tensor) -> Tensor:
+    members, (labels, count) = topology.members, topology.components(weight)
+    if count == members.nonempty and members.sizes.min() > 1:
+        return torch.zeros_like(labels, dtype=torch.bool)
     sizes, owners = labels.bincount(), labels.new_zeros(count).scatter_(0, labels, members.of_node)
     order = (owners * (topology.num_nodes + 1) + sizes).argsort()
     size, within = sizes[order].double(), Segments(owners[order], members.count)
@@ -48,5 +46,4 @@ def isolate_strays(g: Graph, k: int) -> tuple[Graph, Tensor | None]:
     """The graph without the edges of its strays, and `stray_nodes`. Joining a stray is a jump: it has no derivative."""
     if (strays := stray_nodes(g, k)) is None:
         return g, None
-    tails, heads = g.edge_index.long()
-    return g.with_weight(g._listed_weight() * ~(strays[tails] | strays[heads])), strays
+    return without_edges(g, lambda tails, heads: strays[tails] | strays[heads]), strays

@@ -1,16 +1,14 @@
 """The matrix that the iterative solvers work on."""
 
 import copy
-from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .._graph import Topology
+from .._kernels import PRODUCT
 from .null_space import NullSpace
-
-PRODUCT = np.array([[1.0, 0.0, 0.0]])
 
 
 def whole_vectors(columns: int) -> int:
@@ -21,26 +19,6 @@ def whole_vectors(columns: int) -> int:
 def row_bounds(degree: Tensor, shift: Tensor, mass: Tensor) -> Tensor:
     """Per node; the largest in a graph bounds the eigenvalues of `M⁻¹ (L + diag(shift))`."""
     return (2 * degree + shift) / mass
-
-
-def laplacian_product(
-    topology: Topology, weight: Tensor, transposed: bool, dtype: torch.dtype
-) -> Callable[[Tensor], Tensor]:
-    """The map from a block of any width to `L x`, or to `Lᵀ x`."""
-    kernels, csr, n = topology.kernels, topology.csr, topology.num_nodes
-    diagonal = weight.new_zeros(n, dtype=dtype)
-    if transposed and topology.directed:
-        csr = topology.incoming
-        diagonal = topology.degrees(weight).to(dtype)
-    values = kernels.fill_slots(csr, weight, weight.new_ones(n), dtype)
-
-    def product(x: Tensor) -> Tensor:
-        columns, width = x.shape[1], kernels.padded_width(x.shape[1])
-        block = (x if width == columns else torch.nn.functional.pad(x, (0, width - columns))).contiguous()
-        out = kernels.recur(csr, values, diagonal, kernels.empty(x, n, width), block, PRODUCT)[1]
-        return out if width == columns else out[:, :columns].clone()
-
-    return product
 
 
 class Operator:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._autograd.draws import under_draw
 from .._compat import eager, raw, untracked
-from .._graph import GraphLike, as_graph, checks
+from .._graph import GraphLike, checks, read_graph
 from .._ops.diffusion.walk_encoding import random_walk_encoding
 from .._ops.embedding.eigenmaps import diffusion_map, spectral_embedding
 from .._ops.normalize import POWERS, Norm
@@ -55,7 +55,7 @@ class SpectralEmbedding(Layer):
         *,
         mass: Tensor | None = None,
     ) -> Tensor:
-        g, last = as_graph(graph, weight, num_nodes, batch=batch), self._last
+        g, last = read_graph(graph, weight, num_nodes, batch), self._last
         fits = last is not None and last.shape == (*g._node_shape, self.k) and last.device == g.device
         vectors = spectral_embedding(
             g,
@@ -72,7 +72,7 @@ class SpectralEmbedding(Layer):
                 self._last = raw(vectors).clone()
         if not (self.random_sign and self.training):
             return vectors
-        members = g._topology.members
+        members = g._members
         signs = 2 * torch.randint(2, (members.count, self.k), generator=self.generator).to(vectors) - 1
         return under_draw(vectors, signs) * g._per_node(signs[members.of_node])
 
@@ -105,7 +105,7 @@ class DiffusionMap(Layer):
         num_nodes: int | None = None,
     ) -> Tensor:
         return diffusion_map(
-            as_graph(graph, weight, num_nodes, batch=batch), self.k, self.t, alpha=self.alpha, tol=self.tol
+            read_graph(graph, weight, num_nodes, batch), self.k, self.t, alpha=self.alpha, tol=self.tol
         )
 
 
@@ -122,4 +122,4 @@ class RandomWalkEncoding(Layer):
     def forward(
         self, graph: GraphLike, weight: Tensor | None = None, batch: Tensor | None = None, num_nodes: int | None = None
     ) -> Tensor:
-        return random_walk_encoding(as_graph(graph, weight, num_nodes, batch=batch), self.steps)
+        return random_walk_encoding(read_graph(graph, weight, num_nodes, batch), self.steps)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._compat import eager
-from .._graph import GraphLike, as_graph, checks
+from .._graph import GraphLike, checks, read_graph
 from .._graph.convert import graph_for_signal
 from .._ops.electrical.labels import METHODS, Method, propagate_labels
 from .._ops.electrical.resistance import resistance
@@ -54,7 +54,7 @@ class Resistance(_Probing):
         *,
         pairs: Tensor | None = None,
     ) -> Tensor:
-        g = as_graph(graph, weight, num_nodes, batch=batch)
+        g = read_graph(graph, weight, num_nodes, batch)
         return resistance(g, pairs, eps=self.eps, dim=self.dim, generator=self._source(), tol=self.tol)
 
 
@@ -72,7 +72,7 @@ class ResistanceEmbedding(_Probing):
     def forward(
         self, graph: GraphLike, weight: Tensor | None = None, batch: Tensor | None = None, num_nodes: int | None = None
     ) -> Tensor:
-        g = as_graph(graph, weight, num_nodes, batch=batch)
+        g = read_graph(graph, weight, num_nodes, batch)
         return resistance_embedding(g, self.dim, generator=self._source(), tol=self.tol)
 
 

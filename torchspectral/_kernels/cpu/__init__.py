@@ -11,6 +11,7 @@ from .grid import grid_steps
 from .krylov import gram
 from .lanes import padded_width
 from .levelling import level_exactly, minimum_cut
+from .matrices import label_matrices, matrix_form, symmetrize
 from .ordering import affordable_order, minimum_degree
 from .products import add_slot_form, center, column_dots, edge_form, empty, recur
 from .push import Push

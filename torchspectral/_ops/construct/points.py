@@ -50,7 +50,7 @@ class Cloud:
             if x.dim() == 3:
                 batch = torch.arange(len(x), device=x.device).repeat_interleave(x.shape[1])
             edgeless = Graph(torch.zeros(2, 0, dtype=torch.int64, device=x.device), None, self.size, batch=batch)
-            self.batch, self.members = edgeless.batch, edgeless._topology.members
+            self.batch, self.members = edgeless.batch, edgeless._members
             member, self.order = self.members.of_node.sort(stable=True)
             self.member, self.points = None if batch is None else member, raw(self.x)[self.order].double()
 

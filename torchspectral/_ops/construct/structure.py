@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from ..._autograd.constant import label_components
-from ..._autograd.weights import merged_weight
+from ..._autograd.weights import merged_weight, structure_of
 from ..._compat import eager, untracked
-from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph import DenseGraph, Graph, GraphLike, as_graph, checks, read_graph
 from ..normalize import degree_of, require_undirected
 
 
@@ -17,7 +17,7 @@ def degree(g: GraphLike) -> Tensor:
     >>> ts.degree(ts.graphs.path(3))
     tensor([1., 2., 1.])
     """
-    g = as_graph(g)
+    g = read_graph(g)
     return g._per_node(degree_of(g).to(g.dtype))
 
 
@@ -35,8 +35,8 @@ def incidence(g: GraphLike) -> Tensor:
     g = require_undirected(as_graph(g))
     topology, entries = g._topology, torch.arange(g.num_edges, device=g.device)
     (tails, heads), size = g.edge_index.long(), topology.share.to(torch.promote_types(g.dtype, torch.float32)).sqrt()
-    if topology.has_loops:
-        entries = entries[tails != heads]
+    if topology.has_loops or g._selected is not None:
+        entries = entries[(tails != heads) & (g._selected is None or g._selected[tails] & g._selected[heads])]
         tails, heads, size = tails[entries], heads[entries], size[entries]
     index, size = entries.new_empty(2, len(entries), 2), size.copysign_(heads - tails).to(g.dtype)
     index[0], index[1, :, 0], index[1, :, 1] = entries[:, None], tails.minimum(heads), tails.maximum(heads)
@@ -53,8 +53,8 @@ def components(g: GraphLike) -> Tensor:
     >>> ts.components(ts.Graph(torch.tensor([[0], [2]]), num_nodes=4))
     tensor([0, 1, 0, 2])
     """
-    g = require_undirected(as_graph(g))
-    return g._per_node(label_components(g._topology, merged_weight(g)[0]))
+    g = require_undirected(read_graph(g))
+    return g._per_node(label_components(*structure_of(g)[:2]))
 
 
 @eager
@@ -65,7 +65,11 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     tensor([2., 3., 2.])
     """
     g = as_graph(g)
-    topology, fill = g._topology, checks.scalar("weight", weight, g.device, 0)
+    fill = checks.scalar("weight", weight, g.device, 0)
+    if isinstance(g, DenseGraph) and g._listing == "all" and g._given.is_floating_point:
+        pairs, own = g._matrices
+        return g._with_matrices(pairs, own.where(own > 0, fill.to(own.dtype)))
+    topology = g._topology
     with untracked():
         bare = torch.arange(g.num_nodes, device=g.device)
         if topology.has_loops:
@@ -83,7 +87,7 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
             is_absent = torch.nn.functional.pad(loops == 0, (topology.num_pairs, 0))[topology.pair_of]
             listed = torch.where(is_absent, fill / topology.repeats, listed)
         listed = torch.cat([listed.to(dtype), fill.to(dtype).expand(len(bare))])
-    return Graph._on(looped, edge_index, listed)._shaped(g._node_shape)
+    return Graph._on(looped, edge_index, listed)._laid_out_as(g)
 
 
 @eager
@@ -96,7 +100,12 @@ def density_normalize(g: GraphLike, alpha: checks.Scalar) -> Graph:
     tensor([0.5000, 0.5000])
     """
     g = require_undirected(as_graph(g))
-    alpha, degree = checks.scalar("alpha", alpha, g.device, 0), degree_of(g)
+    alpha, degree = checks.scalar("alpha", alpha, g.device, 0), degree_of(core := g._core())
     factor = degree.where(degree > 0, 1.0).pow(-alpha) * ((degree > 0) | (alpha == 0))
+    if isinstance(g, DenseGraph) and g._given.is_floating_point:
+        (weight, loops), factor = g._matrices, g._structure.pad(factor)
+        scaled = factor[:, :, None] * weight * factor[:, None, :], factor * loops * factor
+        return g._with_matrices(*(part.to(weight.dtype) for part in scaled))
+    factor = factor if core is g else core._per_node(factor).flatten()
     at_tail, at_head = (factor.index_select(0, nodes) for nodes in g.edge_index.long())
     return g.with_weight((at_tail * g._checked_listing() * at_head).to(g.dtype))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..._compat import eager
-from ..._graph import GraphLike, as_graph, checks
+from ..._graph import GraphLike, checks, read_graph
 from ..embedding.eigenpairs import decompose, default_tolerance
 from ..guarded import power
 from ..normalize import Norm, degree_of, require_undirected
@@ -28,7 +28,7 @@ def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
     >>> ts.spectral_gap(ts.graphs.clique(5))
     tensor(1.2500)
     """
-    g = as_graph(g)
+    g = read_graph(g)
     if g.num_nodes < 2:
         raise ValueError(f"a spectral gap needs at least 2 nodes, got {g.num_nodes}")
     values = decompose(require_undirected(g), 2, norm, tol=default_tolerance(g.dtype))[0][:, 1, 1]
@@ -55,12 +55,12 @@ def mixing_time(g: GraphLike, eps: checks.Scalar = 0.25) -> Tensor:
     >>> ts.mixing_time(ts.graphs.cycle(4))
     tensor(2.7726)
     """
-    g = as_graph(g)
+    g = read_graph(g)
     eps, gap, degree, members = (
         checks.scalar("eps", eps, g.device, 0, 1, strict=True),
         spectral_gap(g),
         degree_of(g),
-        g._topology.members,
+        g._members,
     )
     degree = degree.where(degree > 0, 1)
     rarest = g._per_graph(members.max((members.spread(members.sum(degree)) / degree)[:, None])[:, 0])
@@ -85,7 +85,7 @@ def suggest_k(g: GraphLike, max_k: int = 20) -> Tensor:
     >>> ts.suggest_k(ts.graphs.block_model([30, 30, 30], 0.5, 0.02)[0])
     tensor(3)
     """
-    g, max_k = as_graph(g), checks.integer("max_k", max_k, 2)
+    g, max_k = read_graph(g), checks.integer("max_k", max_k, 2)
     if g.num_nodes < 3:
         raise ValueError(f"suggest_k needs at least 3 nodes, got {g.num_nodes}")
     (core, strays), count = isolate_strays(detached(require_undirected(g)), max_k), min(max_k + 1, g.num_nodes)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..._compat import eager
-from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph import Graph, GraphLike, checks, read_graph
 from ..._kernels.waiting import torch_thread_count
 from ..construct.structure import components
 from ..diffusion.diffusions import lazy_walk
@@ -135,9 +135,9 @@ def spectral_clustering(
     tensor([0, 0, 0, 1, 1, 1])
     """
     checks.one_of("method", method, METHODS)
-    g, generator = require_undirected(as_graph(g)), seeded(generator)
+    g, generator = require_undirected(read_graph(g)), seeded(generator)
     k, seed = within_size(g, k, "classes"), draw_seed(generator)
-    checks.affordable("k", min(k, g._topology.members.largest), g.num_nodes)
+    checks.affordable("k", min(k, g._members.largest), g.num_nodes)
     if tau is not None:
         if method not in ("auto", "regularized"):
             raise ValueError(f'tau belongs to method="regularized", not to {method!r}')

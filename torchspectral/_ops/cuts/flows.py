@@ -8,7 +8,7 @@ from torch import Tensor
 from ..._autograd.constant import constant
 from ..._autograd.weights import merged_weight
 from ..._compat import eager
-from ..._graph import Graph, GraphLike, Topology, as_graph, checks
+from ..._graph import Graph, GraphLike, Topology, checks, read_graph
 from ..._graph.convert import graph_for_signal
 from ..._kernels import cpu
 from ..normalize import require_undirected
@@ -32,7 +32,7 @@ def min_cut(g: GraphLike, source: Any, sink: Any) -> tuple[Tensor, Tensor]:
     >>> ts.min_cut(ts.graphs.dumbbell(3), 0, 5)
     (tensor([ True,  True,  True, False, False, False]), tensor(1.))
     """
-    g = require_undirected(as_graph(g))
+    g = require_undirected(read_graph(g))
     sources, sinks = node_set(g, "source", source)[0], node_set(g, "sink", sink)[0]
     if (shared := sources[torch.isin(sources, sinks)]).numel():
         raise ValueError(f"source and sink share node {int(shared[0])}")

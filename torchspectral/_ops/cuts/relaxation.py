@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._autograd.constant import constant
 from ..._autograd.weights import merged_weight
 from ..._compat import eager
-from ..._graph import GraphLike, Topology, as_graph
+from ..._graph import GraphLike, Topology, read_graph
 from ..._kernels.waiting import interruptibly
 from ..._solvers.errors import ConvergenceError
 from ..normalize import require_undirected
@@ -75,7 +75,7 @@ def leighton_rao(g: GraphLike, *, generator: torch.Generator | None = None) -> R
     import scipy.sparse as sp
     from scipy.sparse.csgraph import shortest_path
 
-    g, generator = require_lone(require_undirected(as_graph(g))), seeded(generator)
+    g, generator = require_lone(require_undirected(read_graph(g))), seeded(generator)
     topology, weight, n = g._topology, merged_weight(g)[0], g.num_nodes
     if n < 2 or n * max(topology.num_pairs, n) > MAX_LP_SIZE:
         raise ValueError(

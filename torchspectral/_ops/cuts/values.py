@@ -9,7 +9,7 @@ from torch import Tensor
 from ..._autograd.apply import apply_laplacian
 from ..._autograd.constant import constant
 from ..._autograd.signs import downhill_currents
-from ..._autograd.weights import degrees, merged_weight
+from ..._autograd.weights import degrees, merged_weight, structure_of
 from ..._compat import eager
 from ..._graph import Graph, GraphLike, Topology, checks
 from ..._graph.convert import graph_for_signal
@@ -107,7 +107,7 @@ def sweep_cut(g: GraphLike, score: Any, objective: Objective = "conductance") ->
 def _soft_cut(g: GraphLike, memberships: Any, objective: Objective) -> Tensor:
     signal = Channels(g := require_undirected(graph_for_signal(g, memberships)), "memberships", memberships)
     checks.in_range("memberships", p := signal.rows.double(), 0, 1 + 1e-3)
-    topology, (weight, loops) = g._topology, merged_weight(g)
+    topology, weight, loops = structure_of(g)
     degree = degrees(topology, weight)
     leaving = p * torch.addcmul(apply_laplacian(topology, weight, p), degree[:, None], 1 - p)
     volumes = p if objective == "ratio" else (degree if loops is None else degree + loops)[:, None] * p

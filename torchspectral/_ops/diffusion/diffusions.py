@@ -179,7 +179,7 @@ def _solved_ppr(signal: Signal, teleport: Tensor) -> Tensor:
     for a, columns in zip(teleport, right.chunk(len(teleport), 1), strict=True):
         system = (1 - a) * weight, (1 - a) * shift + a * mass, columns
         if parts.topology.directed:
-            solutions.append(shifted_solve(parts.topology, parts.power == 0, *system, tol))
+            solutions.append(shifted_solve(signal.graph._topology, parts.power == 0, *system, tol))
         else:
             solutions.append(linear_solve(SymmetricSystem(parts.topology, tol, False), *system))
     return parts.scale(torch.cat(solutions, 1), 1 - parts.power)

@@ -52,7 +52,7 @@ def polynomial_filter(
         return signal.finish(result)
     if signal.is_walk or not g.num_nodes:
         return signal.finish(signal.series(coefficients))
-    members = g._topology.members
+    members = g._members
     largest = members.spread(members.max(signal.node_bounds()[:, None])[:, 0])
     return signal.finish(
         signal.series(coefficients, mass=signal.parts.pencil()[2] * largest.where(largest > 0, 2.0) / 2)

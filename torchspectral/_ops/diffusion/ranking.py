@@ -11,9 +11,9 @@ from ..._autograd.eigen import eigen
 from ..._autograd.perron import perron_pair
 from ..._autograd.solve import shifted_solve
 from ..._compat import eager, is_tracked, value_range
-from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph import Graph, GraphLike, Topology, checks, read_graph
 from ..._solvers.eigen.accuracy import Accuracy
-from ..._solvers.eigen.spectrum import EigenProblem
+from ..._solvers.eigen.problem import EigenProblem
 from ..._solvers.eigen.ties import tie_width
 from ..._solvers.errors import ConvergenceError
 from ..normalize import Normalized, degree_of, normalize
@@ -27,11 +27,8 @@ def _tolerance(g: Graph) -> float:
 
 def _node_values(g: Graph, name: str, value: Any) -> Tensor:
     """A non-negative scalar or per-node argument as `(n, 1)`."""
-    values = checks.hyperparameter(name, value, g.device, 0)
-    rows = values.expand(g.num_nodes, 1) if not values.dim() else g._rows(name, values)
-    if rows.shape[1] != 1:
-        raise ValueError(f"{name} must hold one number per node, got {rows.shape[1]}")
-    if g.num_nodes and value_range(g._topology.members.spread(g._topology.members.sum(rows)))[0] == 0:
+    rows = g._amounts(name, value)[:, None]
+    if g.num_nodes and value_range(g._members.spread(g._members.sum(rows)))[0] == 0:
         raise ValueError(f"{name} must be positive somewhere in every graph")
     return rows
 
@@ -39,7 +36,7 @@ def _node_values(g: Graph, name: str, value: Any) -> Tensor:
 def _scores(g: Graph, x: Tensor, order: int | None) -> Tensor:
     """The column x, scaled to unit `order`-norm in each graph."""
     if order is not None:
-        members = g._topology.members
+        members = g._members
         x = x / members.spread(members.sum(x**order)) ** (1 / order)
     return g._per_node((x - x.detach().clamp_max(0))[:, 0].to(g.dtype, copy=True))
 
@@ -55,10 +52,10 @@ def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: A
     >>> ts.pagerank(ts.graphs.path(3), 0.5)
     tensor([0.2778, 0.4444, 0.2778])
     """
-    g = as_graph(g)
+    g = read_graph(g)
     teleport = checks.scalar("teleport", teleport, g.device, MIN_TELEPORT, 1)
     restart = _node_values(g, "personalization", 1 if personalization is None else personalization)
-    visits = ppr(g, g._per_node(restart), teleport, "col", tol=_tolerance(g)).reshape(-1, 1)
+    visits = g._rows("visits", ppr(g, g._per_node(restart), teleport, "col", tol=_tolerance(g)))
     # That walk stays at a dangling node. Here its mass is dropped, and rescaling returns it as the restart says.
     return _scores(g, visits.where(degree_of(g)[:, None] > 0, teleport * visits), 1)
 
@@ -79,12 +76,12 @@ def katz(g: GraphLike, alpha: checks.Scalar = 0.1, beta: Any = 1.0, *, normalize
     >>> ts.katz(ts.graphs.path(3), 0.5, normalized=False)
     tensor([3., 4., 3.])
     """
-    g = as_graph(g)
+    g = read_graph(g)._listed()
     alpha, beta, parts = checks.scalar("alpha", alpha, g.device, 0), _node_values(g, "beta", beta), normalize(g, "none")
     refusal = ValueError(
         f"alpha must be below 1 / the spectral radius of the adjacency matrix; got {value_range(alpha)[1]}"
     )
-    solve = partial(shifted_solve, parts.topology, True, alpha * parts.weight, 1 - alpha * parts.degree)
+    solve = partial(shifted_solve, g._topology, True, alpha * parts.weight, 1 - alpha * parts.degree)
     if converges := not g.num_nodes or _converges(parts, alpha.detach()):
         return _scores(g, solve(beta, _tolerance(g)), 2 if normalized else None)
     if converges is False:  # Which spares a long solve of an indefinite system.
@@ -136,12 +133,12 @@ def eigenvector_centrality(g: GraphLike) -> Tensor:
     >>> ts.eigenvector_centrality(ts.graphs.path(3))
     tensor([0.5000, 0.7071, 0.5000])
     """
-    g = as_graph(g)
-    parts, members = normalize(g, "none"), g._topology.members
+    g = read_graph(g)
+    parts, members = normalize(g, "none"), g._members
     if not g.num_nodes:
         return g._per_node(parts.degree.to(g.dtype))
     if g.directed:
-        return _scores(g, _directed_perron(parts), 2)
+        return _scores(g, _directed_perron(g._topology, parts), 2)
     # The lowest eigenvector of `top − A = L + (top − D)`.
     shift = members.spread(members.max(parts.degree.detach()[:, None]))[:, 0] - parts.degree
     problem = EigenProblem(
@@ -158,12 +155,12 @@ def eigenvector_centrality(g: GraphLike) -> Tensor:
     return _scores(g, x.where(x > -1e-9, -x), 2)
 
 
-def _directed_perron(parts: Normalized) -> Tensor:
+def _directed_perron(topology: Topology, parts: Normalized) -> Tensor:
     """Pinning one node r makes the vector a solve, `(ρ − Aᵀ + ρ₀ e_r e_rᵀ) x = ρ₀ e_r`, with `x_r = 1` at the true ρ.
 
     Newton steps on that condition do not move ρ, but give it its first three derivatives.
     """
-    topology, members = parts.topology, parts.topology.members
+    members = topology.members
     radius, pin = perron_pair(topology, parts.weight, parts.degree)
     source = (radius * pin)[:, None]
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._autograd.apply import apply_laplacian
 from ..._compat import eager, untracked, value_range
-from ..._graph import GraphLike, Topology, as_graph, checks
+from ..._graph import GraphLike, Topology, checks, read_graph
 from ..._kernels import cpu
 from ..blocks import in_blocks
 from ..normalize import normalize
@@ -29,14 +29,14 @@ def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
             [0.0000, 1.0000],
             [0.0000, 0.5000]])
     """
-    g, steps = as_graph(g), checks.integer("steps", steps)
+    g, steps = read_graph(g), checks.integer("steps", steps)
     checks.affordable("steps", steps, g.num_nodes)
     column = _columns(g._topology, steps)
-    parts = normalize(g, "rw")
+    parts = normalize(g._listed(), "rw")
     weight, _, mass = parts.pencil()
     pace = (1 / mass).to(parts.working_dtype(g.dtype))[:, None]
     count = int(value_range(column)[1]) + 1 if g.num_nodes else 0
-    blocks = in_blocks(partial(_returns, parts.topology, column, pace, steps), count, g.num_nodes, weight)
+    blocks = in_blocks(partial(_returns, g._topology, column, pace, steps), count, g.num_nodes, weight)
     total = sum(blocks, pace.new_zeros(g.num_nodes, steps))
     return g._per_node(total.to(g.dtype))
 

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from ..._autograd.constant import constant, label_components
+from ..._autograd.constant import constant, label_components, may_have_bridges
 from ..._autograd.solve import inverse_form, linear_solve
-from ..._autograd.weights import merged_weight
-from ..._compat import is_tracked, value_range
-from ..._graph import Graph, Segments, checks
+from ..._autograd.weights import structure_of
+from ..._compat import is_tracked
+from ..._graph import Graph, Segments, Topology, checks
 from ..._solvers.linear.laplacian import SymmetricSystem, refuse_loose_clusters
 from ..blocks import in_blocks
 from ..normalize import require_undirected, with_loops
@@ -30,11 +30,10 @@ class Circuit:
     def __init__(
         self, g: Graph, tol: float, shift: Tensor | None = None, anchors: Tensor | None = None, by_degree: bool = False
     ) -> None:
-        self.graph, self.topology = require_undirected(g), g._topology
-        self.weight, self._loops = merged_weight(g)
-        self.shift = self.weight.new_zeros(g.num_nodes) if shift is None else shift
+        self.graph, (self.topology, self.weight, self._loops) = require_undirected(g), structure_of(g)
+        self.shift = torch.zeros(g.num_nodes, dtype=torch.float64, device=g.device) if shift is None else shift
         self.system = SymmetricSystem(self.topology, tol, by_degree)
-        self._has_absent = bool(len(self.weight)) and value_range(self.weight)[0] == 0
+        self._has_absent = may_have_bridges(self.topology, self.weight)
         if self._has_absent and is_tracked(self.weight):
             held = self.totals(self.shift.detach() if anchors is None else anchors.double()) > 0
             tails, heads = self.topology.long_ends
@@ -58,9 +57,15 @@ class Circuit:
             return self.topology.pieces.spread(self.topology.pieces.sum(x)).expand_as(x)
         return x.new_zeros(x.shape).index_add(0, self.labels, x)[self.labels]
 
+    @property
+    def listed(self) -> Topology:
+        """The topology, of a graph that is held as an edge list."""
+        assert isinstance(self.topology, Topology)
+        return self.topology
+
     def require_attachment(self) -> "Circuit":
         """Call before solving for currents that stay inside clusters."""
-        constant(partial(refuse_loose_clusters, self.topology), self.weight)
+        constant(partial(refuse_loose_clusters, self.listed), self.weight)
         return self
 
     def solve(self, right: Tensor) -> Tensor:

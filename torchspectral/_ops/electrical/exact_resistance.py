@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._autograd.constant import constant, with_derivative_of
 from ..._compat import is_tracked, untracked
-from ..._graph import Segments, Topology
+from ..._graph import Segments, Structure, Topology
 from ..._solvers.linear.laplacian import resistance_table
 from .circuit import Circuit
 
@@ -15,7 +15,7 @@ MAX_TABLE_ENTRIES = 2**27
 MAX_SOLVED_ENTRIES = 2**30
 
 
-def suits_elimination(topology: Topology, groups: Segments, solves: int) -> bool:
+def suits_elimination(topology: Structure, groups: Segments, solves: int) -> bool:
     """Whether eliminating each group exactly is cheaper than that many iterative solves."""
     fits = groups.largest * len(groups.of_node) <= MAX_TABLE_ENTRIES
     return fits and (groups.largest <= topology.thresholds.eliminated_nodes or 8 * solves >= groups.largest)
@@ -49,17 +49,17 @@ def with_derivative(circuit: Circuit, groups: Segments, values: Tensor, tails: T
 
 def exact_resistances(circuit: Circuit, pairs: Topology) -> Tensor:
     """Of each distinct pair. Those across components get any value, with a finite derivative."""
-    pieces, (tails, heads) = circuit.topology.pieces, pairs.long_ends
+    pieces, (tails, heads) = circuit.listed.pieces, pairs.long_ends
     with untracked():
         heads = heads.where(pieces.of_node[tails] == pieces.of_node[heads], tails)
         # Pairs in different pieces share a column.
         asked = Segments(pieces.of_node[tails], pieces.count)
-    if suits_elimination(circuit.topology, pieces, asked.largest):
+    if suits_elimination(circuit.listed, pieces, asked.largest):
         with untracked():
             areas = pieces.sizes.square()
             row_starts = (areas.cumsum(0) - areas)[pieces.of_node] + pieces.rank * pieces.sizes[pieces.of_node]
             entries, size = row_starts[tails] + pieces.rank[heads], int(areas.sum())
-        table = partial(resistance_table, circuit.topology, pieces, row_starts, size, torch.float64)
+        table = partial(resistance_table, circuit.listed, pieces, row_starts, size, torch.float64)
         values = constant(lambda weight: table(weight)[entries], circuit.weight)
         return with_derivative(circuit, pieces, values, tails, heads) if is_tracked(circuit.weight) else values
     refuse_quadratic(asked.largest, pairs.num_nodes, "eps or dim")

@@ -100,7 +100,7 @@ def propagate_labels(
 
 def _consistency(g: Graph, values: Tensor, teleport: Tensor, tol: float, dtype: torch.dtype) -> Tensor:
     """`ppr` of the values. It fades exponentially away from them, so each row is solved to its own scale."""
-    parts = normalize(g, "sym")
+    parts = normalize(g := g._listed(), "sym")
     system, rhs = RowwiseSystem(parts.topology, tol), teleport * parts.scale(values, 0.5)
     u = linear_solve(system, (1 - teleport) * parts.weight, teleport * parts.pencil()[2], rhs)
     scores, members = parts.scale(u, 0.5), parts.topology.members
@@ -109,7 +109,7 @@ def _consistency(g: Graph, values: Tensor, teleport: Tensor, tol: float, dtype: 
     sizes = u.detach().abs().amax(1)
     is_solved = sizes > FAINTEST * members.spread(members.max(sizes[:, None])[:, 0])
     if not value_range(is_solved)[0]:
-        nearest = constant(partial(_nearest_of, parts.topology), (1 - teleport) * parts.weight, is_solved)
+        nearest = constant(partial(_nearest_of, g._topology), (1 - teleport) * parts.weight, is_solved)
         scores = (scores * is_solved[:, None]).gather(0, nearest[:, None].expand_as(scores))
     sizes = scores.detach().abs().amax(1, keepdim=True)
     return scores * (torch.finfo(dtype).tiny ** 0.5 / sizes.where(sizes > 0, 1.0)).clamp_min(1)

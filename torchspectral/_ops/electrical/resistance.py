@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._autograd.constant import constant
 from ..._autograd.draws import under_draw
 from ..._compat import eager, is_tracked, untracked, value_range
-from ..._graph import Graph, GraphLike, Topology, as_graph, checks
+from ..._graph import Graph, GraphLike, Topology, checks, read_graph
 from ..._solvers.linear.laplacian import resistance_table
 from ..parts import simplified
 from ..randomness import draw_seed, seeded, uniform
@@ -35,10 +35,10 @@ def _resistances(
     """The circuit, and each pair's first node, its resistance or else 0, and whether a path joins it."""
     if eps is not None and dim is not None:
         raise ValueError("pass eps or dim, not both")
+    g = g._listed()
     listed, asked = g.edge_index.long(), g._topology
     if pairs is not None:
-        listed = checks.node_pairs("pairs", pairs, g.device).long()
-        checks.in_range("pairs", listed, 0, g.num_nodes - 1)
+        listed = g._own_nodes("pairs", checks.node_pairs("pairs", pairs, g.device))
         asked = Topology.checked(listed, g.num_nodes, None, False)
     if eps is not None:
         dim = dimension_for(checks.number("eps", eps, 0, 1, strict=True), asked.num_pairs)
@@ -52,6 +52,10 @@ def _resistances(
     joined = circuit.joins(*listed)
     values = torch.nn.functional.pad(distinct, (0, asked.has_loops * g.num_nodes)).index_select(0, asked.pair_of)
     return circuit, listed[0], values.where(joined, 0), joined
+
+
+def _as_asked(g: Graph, pairs: Any, values: Tensor) -> Tensor:
+    return (g._per_edge(values) if pairs is None else values).to(g.dtype)
 
 
 @eager
@@ -81,9 +85,9 @@ def resistance(
     >>> ts.resistance(ts.graphs.cycle(4), torch.tensor([[0, 0], [1, 2]]))
     tensor([0.7500, 1.0000])
     """
-    g = as_graph(g)
+    g = read_graph(g)
     _, _, values, joined = _resistances(g, pairs, eps, dim, generator, tol)
-    return values.where(joined, math.inf).to(g.dtype)
+    return _as_asked(g, pairs, values.where(joined, math.inf))
 
 
 @eager
@@ -108,9 +112,9 @@ def commute_time(
     >>> ts.commute_time(ts.graphs.path(3), torch.tensor([[0], [2]]))
     tensor([8.])
     """
-    g = as_graph(g)
+    g = read_graph(g)
     circuit, tails, values, joined = _resistances(g, pairs, eps, dim, generator, tol)
-    return (values * circuit.totals(circuit.degree)[tails]).where(joined, math.inf).to(g.dtype)
+    return _as_asked(g, pairs, (values * circuit.totals(circuit.degree)[tails]).where(joined, math.inf))
 
 
 @eager
@@ -129,8 +133,9 @@ def leverage_scores(
     >>> ts.leverage_scores(ts.graphs.cycle(4))
     tensor([0.7500, 0.7500, 0.7500, 0.7500])
     """
-    g = as_graph(g)
-    return (_resistances(g, None, eps, dim, generator, tol)[2] * g._listed_weight() * g._topology.share).to(g.dtype)
+    g = read_graph(g)
+    values = _resistances(g, None, eps, dim, generator, tol)[2]
+    return _as_asked(g, None, values * g._listed_weight() * g._topology.share)
 
 
 @eager
@@ -144,8 +149,8 @@ def resistance_matrix(g: GraphLike) -> Tensor:
             [1., 0., 1.],
             [2., 1., 0.]])
     """
-    g = as_graph(g)
-    members = g._topology.members
+    g = read_graph(g)._listed()
+    members = g._members
     size = members.largest
     if members.count * size**2 > MAX_TABLE_ENTRIES:
         raise ValueError(
@@ -165,7 +170,15 @@ def resistance_matrix(g: GraphLike) -> Tensor:
         values = values.scatter(
             0, entries, with_derivative(circuit, members, values[entries], tails, heads).to(g.dtype)
         )
-    return g._per_graph(values.view(members.count, size, size))
+    values = values.view(members.count, size, size)
+    if g._view is not None:
+        whole = g._view.graph._members
+        with untracked():  # Each of the caller's nodes reads its own row, or one of zeros.
+            rows = members.rank.new_full((members.count, whole.largest), size)
+            rows[members.of_node, whole.rank[g._view.nodes]] = members.rank
+        padded, each = torch.nn.functional.pad(values, (0, 1, 0, 1)), torch.arange(members.count, device=g.device)
+        values = padded[each[:, None, None], rows[:, :, None], rows[:, None, :]]
+    return g._per_graph(values)
 
 
 @eager
@@ -181,8 +194,8 @@ def kirchhoff_index(
     >>> ts.kirchhoff_index(ts.graphs.path(3))
     tensor(4.)
     """
-    g = as_graph(g)
-    circuit, members = Circuit(g, solve_tolerance(tol, g.dtype)), g._topology.members
+    g = read_graph(g)
+    circuit, members = Circuit(g, solve_tolerance(tol, g.dtype)), g._members
     connected = members.sum(circuit.totals(torch.ones_like(circuit.shift))) == members.sizes.square()
     if samples is None:
         size = int(value_range(members.sizes * connected)[1]) if members.count else 0
@@ -212,7 +225,7 @@ def sparsify(g: GraphLike, eps: float, *, generator: Generator = None) -> Graph:
     >>> ts.sparsify(ts.graphs.clique(400), 0.9).num_edges < 12_000
     True
     """
-    g, eps = as_graph(g), checks.number("eps", eps, 0, 1, strict=True)
+    g, eps = read_graph(g), checks.number("eps", eps, 0, 1, strict=True)
     generator, topology, simple = seeded(generator), g._topology, simplified(g)
     dim = None if suits_elimination(topology, topology.pieces, 0) else _SPARSIFIER_DIM
     fixed, (tails, heads) = simple.with_weight(simple.weight.detach()), simple.edge_index
@@ -223,4 +236,5 @@ def sparsify(g: GraphLike, eps: float, *, generator: Generator = None) -> Graph:
     chance = chance.where(tails != heads, fixed.weight.sign())
     kept = uniform(generator, g.device, len(chance)) < chance
     weight = (under_draw(simple.weight[kept], kept) / chance[kept]).to(g.dtype)
-    return Graph(simple.edge_index[:, kept].long(), weight, g.num_nodes, batch=g.batch)._shaped(g._node_shape)
+    edges, whole = g._callers_nodes(simple.edge_index[:, kept].long()), g if g._view is None else g._view.graph
+    return Graph(edges, weight, whole.num_nodes, batch=whole.batch)._laid_out_as(whole)

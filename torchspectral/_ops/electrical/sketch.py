@@ -11,7 +11,7 @@ from ..._autograd.first_order import once_differentiable
 from ..._autograd.signs import random_currents
 from ..._autograd.solve import linear_solve
 from ..._compat import eager, is_tracked, untracked, value_range
-from ..._graph import Graph, GraphLike, Segments, Topology, as_graph, checks
+from ..._graph import Graph, GraphLike, Segments, Topology, checks, read_graph
 from ..blocks import in_blocks
 from ..randomness import random_bytes, seeded
 from .circuit import Circuit, solve_tolerance
@@ -43,7 +43,7 @@ class Sketch:
     """
 
     def __init__(self, circuit: Circuit, dim: int, generator: torch.Generator | None) -> None:
-        self.circuit, self.dim, topology, weight = circuit.require_attachment(), dim, circuit.topology, circuit.weight
+        self.circuit, self.dim, topology, weight = circuit.require_attachment(), dim, circuit.listed, circuit.weight
         if dim * max(topology.num_pairs // 64, 1) > checks.MAX_RESULT_ENTRIES:
             raise ValueError(f"a sketch of dimension {dim} is too large for this graph; lower dim, or raise eps")
         with untracked():  # Each graph of a batch gets the draws that it would get alone.
@@ -64,7 +64,7 @@ class Sketch:
     def columns(self, first: int, count: int, weight: Tensor) -> Tensor:
         with untracked():
             codes = self.codes[:, first // 8 : -(-(first + count) // 8)].contiguous()
-        rhs = random_currents(self.circuit.topology, codes, self.roots)[:, :count]
+        rhs = random_currents(self.circuit.listed, codes, self.roots)[:, :count]
         return linear_solve(self.circuit.system, weight, self.circuit.shift, rhs)
 
     def squared_distances(self, pairs: Topology) -> Tensor:
@@ -95,9 +95,9 @@ def resistance_embedding(
     >>> (z[0] - z[1]).square().sum()
     tensor(1.0000)
     """
-    g, dim = as_graph(g), checks.integer("dim", dim)
+    g, dim = read_graph(g), checks.integer("dim", dim)
     checks.affordable("dim", dim, g.num_nodes)
-    sketch = Sketch(Circuit(g, sketch_tolerance(g, tol)), dim, generator)
+    sketch = Sketch(Circuit(g._listed(), sketch_tolerance(g, tol)), dim, generator)
     return g._per_node(
         (sketch.columns(0, dim, sketch.weight).to(torch.promote_types(g.dtype, torch.float32)) * dim**-0.5).to(g.dtype)
     )

@@ -1,7 +1,10 @@
 """Laplacian systems, and the extension of values from some nodes to the rest."""
 
+import math
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from ..._autograd.apply import apply_laplacian
@@ -10,6 +13,7 @@ from ..._autograd.weights import degrees
 from ..._compat import eager
 from ..._graph import Graph, GraphLike, checks
 from ..._graph.convert import graph_for_signal
+from ..channels import Channels
 from ..normalize import signal_dtype
 from .circuit import Circuit, solve_tolerance
 
@@ -21,8 +25,9 @@ def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None =
     Args:
         g: an undirected graph, in any form that `as_graph` takes.
         b: right-hand sides of shape `(n, ...)`.
-        shift: at least 0, as a scalar or `(n,)`. On a component without any, the mean of b is dropped and the result
-            has mean 0.
+        shift: at least 0, as a scalar, `(n,)` for each node, `(channels,)` or `(1, channels)` for each channel, or
+            shaped like b. Each channel is then a system of its own. On a component without any, the mean of b is
+            dropped and the result has mean 0.
         tol: bounds each column's relative residual and estimated energy-norm error; by default 1e-5, or 1e-12 in
             float64.
 
@@ -32,12 +37,24 @@ def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None =
     >>> ts.solve(ts.graphs.path(3), torch.tensor([1.0, 0.0, -1.0])) + 1
     tensor([2., 1., 0.])
     """
-    g, b = graph_for_signal(g, b), checks.tensor("b", b)
-    rows, dtype = g._rows("b", b), signal_dtype(g, b)
-    checks.in_range("b", b)
-    shift = checks.hyperparameter("shift", shift, g.device, 0)
-    shift = shift.reshape(()).expand(g.num_nodes) if shift.numel() == 1 else g._column("shift", shift)
-    return Circuit(g, solve_tolerance(tol, dtype), shift).solve(rows.double()).to(dtype, copy=True).reshape(b.shape)
+    signal = Channels(g := graph_for_signal(g, b), "b", b)
+    checks.in_range("b", signal.rows.reshape(g.num_nodes, *signal.channel_shape))
+    rows, tol = signal.rows.double(), solve_tolerance(tol, signal.dtype)
+    shape = np.shape(shift) if hasattr(shift, "shape") else checks.hyperparameter("shift", shift, g.device).shape
+    if math.prod(shape) == 1 or shape in (g._node_shape, (*g._node_shape, 1)):
+        return signal.finish(Circuit(g, tol, g._amounts("shift", shift)).solve(rows).clone())
+    if shape == signal.shape:
+        checks.in_range("shift", shifts := g._rows("shift", shift).double(), 0)
+    else:
+        lead = len(shape) - len(signal.channel_shape)
+        shifts = checks.hyperparameter("shift", shift, g.device, 0)
+        if lead > 0 and math.prod(shape[:lead]) > 1 or not signal.channel_shape:
+            raise ValueError(
+                f"shift must have shape (), {g._node_shape}, that of the channels or that of b; got {tuple(shape)}"
+            )
+        shifts = signal.per_channel("shift", shifts.reshape(shape[max(lead, 0) :])).expand_as(rows)
+    columns = zip(shifts.T, rows.split(1, 1), strict=True)
+    return signal.finish(torch.cat([Circuit(g, tol, own.contiguous()).solve(rhs) for own, rhs in columns], 1))
 
 
 @eager
@@ -54,13 +71,14 @@ def harmonic(g: GraphLike, values: Any, known: Any, *, tol: float | None = None)
     known, dtype = g._mask("known", known), signal_dtype(g, values)
     rows = g._rows("values", values).where(known[:, None], 0)
     checks.in_range("values", rows)
-    return extend(g, rows.double(), known, solve_tolerance(tol, dtype)).to(dtype).reshape(values.shape)
+    return g._per_node(extend(g, rows.double(), known, solve_tolerance(tol, dtype)).to(dtype)).reshape(values.shape)
 
 
 def extend(g: Graph, fixed: Tensor, known: Tensor, tol: float) -> Tensor:
     """The harmonic extension of `fixed`, which is 0 where not known. Edges to known nodes become shifts and sources."""
-    circuit, (tails, heads) = Circuit(g, tol, anchors=known), g._topology.long_ends
+    circuit = Circuit(g, tol, anchors=known)
+    tails, heads = circuit.topology.long_ends
     free, crossing = circuit.weight * ~(known[tails] | known[heads]), circuit.weight * (known[tails] ^ known[heads])
-    shift = degrees(g._topology, crossing).where(~known, 0)
-    rhs = apply_laplacian(g._topology, -crossing, fixed).where(~known[:, None], 0)
+    shift = degrees(circuit.topology, crossing).where(~known, 0)
+    rhs = apply_laplacian(circuit.topology, -crossing, fixed).where(~known[:, None], 0)
     return linear_solve(circuit.system, free, shift, rhs).where(~known[:, None], fixed)

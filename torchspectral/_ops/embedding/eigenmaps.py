@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ..._autograd.constant import label_components
-from ..._autograd.weights import merged_weight
+from ..._autograd.weights import structure_of
 from ..._compat import eager, is_tracked
-from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph import Graph, GraphLike, checks, read_graph
 from ..construct.structure import density_normalize
-from ..normalize import Norm, degree_of, require_undirected
+from ..normalize import Norm, degree_of, require_undirected, without_edges
 from ..strays import isolate_strays
 from .eigenpairs import apply_function, decompose
 
@@ -50,7 +50,7 @@ def spectral_embedding(
     tensor([[ 0.7071,  0.0000],
             [-0.7071,  0.0000]])
     """
-    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
+    g, k = require_undirected(read_graph(g)), checks.integer("k", k)
     # With a shift nothing is null, and the first vector is still the trivial one.
     drop = int(not skip_null or bool(checks.scalar("tau", tau, g.device, 0) > 0))
     core, strays = (g, None) if skip_null else isolate_strays(g, k)
@@ -83,13 +83,13 @@ def diffusion_map(
     tensor([[ 1.0000],
             [-1.0000]])
     """
-    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
+    g, k = require_undirected(read_graph(g)), checks.integer("k", k)
     t, dtype = checks.scalar("t", t, g.device, 0), g.dtype
     g, strays = isolate_strays(g, k)
     if isinstance(alpha, Tensor) or alpha != 0:
         g = density_normalize(g.to(torch.float64), alpha)
     matrix, vectors = decompose(g, k, "rw", drop=1, skip_isolated=strays is not None, tol=tol, dtype=dtype)
-    volume = g._topology.members.spread(g._topology.members.sum(degree_of(g)))
+    volume = g._members.spread(g._members.sum(degree_of(g)))
     volume = volume.where(volume > 0, 1.0)
     steps = _absolute_power(torch.eye(k, dtype=matrix.dtype, device=g.device) - matrix, t, 1e-14)
     return _scaled_embedding(g, vectors, steps, volume).to(dtype)
@@ -106,16 +106,16 @@ def commute_embedding(g: GraphLike, k: int, *, tol: float | None = None) -> Tens
     tensor([[ 0.7071],
             [-0.7071]])
     """
-    g, k = require_undirected(as_graph(g)), checks.integer("k", k)
-    labels, (tails, heads) = label_components(g._topology, merged_weight(g)[0]), g.edge_index.long()
+    g, k = require_undirected(read_graph(g)), checks.integer("k", k)
+    labels = label_components(*structure_of(g)[:2])
     matrix, vectors = decompose(g, k, "none", skip_null=True, tol=tol)
-    degree = degree_of(g.with_weight(g._listed_weight() * (labels[tails] == labels[heads])))
+    degree = degree_of(without_edges(g, lambda tails, heads: labels[tails] != labels[heads]))
     volume = torch.zeros_like(degree).scatter_add(0, labels, degree).gather(0, labels)
     return _scaled_embedding(g, vectors, _absolute_power(matrix, -0.5, 0.0), volume.where(volume > 0, 1.0)).to(g.dtype)
 
 
 def _scaled_embedding(g: Graph, vectors: Tensor, matrix: Tensor, volume: Tensor) -> Tensor:
-    return g._per_node(g._topology.members.combine(vectors, matrix) * volume.sqrt().to(vectors.dtype)[:, None])
+    return g._per_node(g._members.combine(vectors, matrix) * volume.sqrt().to(vectors.dtype)[:, None])
 
 
 def _absolute_power(matrix: Tensor, exponent: checks.Scalar, zero: float) -> Tensor:

@@ -6,17 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._autograd.constant import label_components
+from ..._autograd.constant import label_components, may_have_bridges
 from ..._autograd.eigen import eigen
 from ..._autograd.ties import separate_ties, value_sizes
 from ..._autograd.weights import degrees
 from ..._compat import eager, is_tracked, value_range
-from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph import Graph, GraphLike, checks, read_graph
 from ..._solvers.eigen.accuracy import Accuracy
-from ..._solvers.eigen.spectrum import EigenProblem
+from ..._solvers.eigen.problem import EigenProblem
 from ..._solvers.eigen.ties import tie_width
 from ..._solvers.operator import row_bounds
-from ..normalize import Norm, Normalized, normalize, require_undirected
+from ..normalize import Norm, Normalized, normalize, require_undirected, without_edges
 
 
 @eager
@@ -59,7 +59,7 @@ def eigenpairs(
     >>> values
     tensor([0., 1.])
     """
-    g = require_undirected(as_graph(g))
+    g = require_undirected(read_graph(g))
     k = within_size(g, k)
     settings = {"init": init, "tol": tol, "tau": tau, "mass": mass}
     matrix, vectors = decompose(g, k, norm, skip_null=skip_null, separate=True, **settings)
@@ -109,7 +109,7 @@ def decompose(
     Accuracy suits `dtype`, by default the graph's. With `separate`, the matrix is diagonal to autograd too, as
     `separate_ties` makes it.
     """
-    checks.affordable("k", k, max(g.num_nodes, g._topology.members.count * k))
+    checks.affordable("k", k, max(g.num_nodes, g._members.count * k))
     dtype = torch.promote_types(dtype or g.dtype, torch.float32)
     accuracy = Accuracy(checks.tolerance(tol, default_tolerance(dtype)), tie_width(dtype), tol is None)
     parts = normalize(g, norm, tau, mass)
@@ -123,14 +123,12 @@ def decompose(
         init = init.to(working)
         start = torch.nn.functional.pad(parts.scale(init, parts.power - 1).detach(), (drop, 0))
     if not g.num_nodes:
-        return weight.new_zeros(topology.members.count, k, k), weight.new_zeros(0, k)
-    if skip_null and is_tracked(weight) and len(weight) and value_range(weight)[0] == 0:
+        return parts.degree.new_zeros(topology.members.count, k, k), parts.degree.new_zeros(0, k)
+    if skip_null and is_tracked(weight) and may_have_bridges(topology, weight):
         # Joining two components changes which pairs are skipped, so such an edge gets no derivative.
         labels = label_components(topology, weight)
         if parts.shift is None or value_range(parts.shift)[1] == 0:
-            tails, heads = g.edge_index.long()
-            g = g.with_weight(g._listed_weight() * (labels[tails] == labels[heads]))
-            parts = normalize(g, norm, tau, mass)
+            parts = normalize(without_edges(g, lambda tails, heads: labels[tails] != labels[heads]), norm, tau, mass)
 
     weight, shift, mass = parts.pencil()
     settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power, skip_isolated
@@ -147,14 +145,13 @@ def _movable_sizes(parts: Normalized, values: Tensor) -> Tensor:
     topology, (weight, shift, mass) = parts.topology, parts.pencil()
     unit = topology.members.max(row_bounds(parts.degree, shift, mass).detach()[:, None])
     moves = torch.full_like(unit, parts.shift is not None and is_tracked(shift))
-    if len(weight) and value_range(weight)[0] == 0:
+    if may_have_bridges(topology, weight):
         labels, (tails, heads) = label_components(topology, weight), topology.long_ends
-        is_open = (parts.degree > 0) | (
-            parts.mass is None
-        )  # Normalization gives an isolated node's edges no derivative.
+        # Normalization gives an isolated node's edges no derivative.
+        is_open = (parts.degree > 0) | (parts.mass is None)
         is_bridge = (labels[tails] != labels[heads]) & is_open[tails] & is_open[heads]
         moves = moves + topology.members.sum(degrees(topology, is_bridge.double()))[:, None]
-    sizes = value_sizes(values, 1e-14 * unit, unit.where(unit > 0, 1.0) * (moves > 0))
+    sizes = value_sizes(values, 1e-14 * unit, unit * (moves > 0))
     return sizes * ((values > 0) | (moves > 0))
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..._autograd.solve import shifted_solve
 from ..._autograd.weights import merged_weight
 from ..._compat import eager, is_tracked
-from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph import Graph, GraphLike, checks, read_graph
 from ..electrical.circuit import Circuit
 from ..embedding.eigenpairs import eigenpairs
 from ..normalize import degree_of, require_undirected
@@ -106,7 +106,7 @@ def locally_biased_vector(
     >>> ts.locally_biased_vector(ts.graphs.dumbbell(3), 0, kappa=0.3).sign()
     tensor([ 1.,  1.,  1., -1., -1., -1.])
     """
-    g = require_undirected(as_graph(g))
+    g = require_undirected(read_graph(g))
     if (gamma is None) == (kappa is None):
         raise ValueError("pass exactly one of gamma and kappa")
     value = checks.scalar("gamma", gamma, g.device) if kappa is None else checks.scalar("kappa", kappa, g.device, 0, 1)

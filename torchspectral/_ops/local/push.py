@@ -12,7 +12,7 @@ from ..._autograd.solve import linear_solve
 from ..._autograd.weights import degrees, merged_weight
 from ..._compat import eager, is_tracked, is_transformed
 from ..._extras import counted
-from ..._graph import GraphLike, as_graph, checks
+from ..._graph import GraphLike, checks, read_graph
 from ..._kernels import cpu
 from ..cuts.values import cut_value, sweep_cut
 from ..electrical.circuit import Circuit, solve_tolerance
@@ -28,7 +28,7 @@ class _Neighbourhoods:
     """A graph as the push kernel reads it."""
 
     def __init__(self, g: GraphLike) -> None:
-        self.graph = g = require_undirected(as_graph(g))
+        self.graph = g = require_undirected(read_graph(g))._listed()
         if g._weight is None and not g._topology.has_loops:
             self.arrays: tuple[np.ndarray, ...] = *g._topology.csr.arrays, np.empty(0, np.float32), np.empty(0)
             return
@@ -73,7 +73,11 @@ class _Neighbourhoods:
         )
         if sparse:
             return torch.sparse_coo_tensor(
-                index[None], entries, (g.num_nodes,), check_invariants=False, is_coalesced=True
+                g._callers_nodes(index)[None],
+                entries,
+                (math.prod(g._node_shape),),
+                check_invariants=False,
+                is_coalesced=True,
             )
         return g._per_node(entries.new_zeros(g.num_nodes).index_put_((index,), entries))
 
@@ -130,7 +134,7 @@ def l1_pagerank(
     if not any(isinstance(part, Tensor) and is_tracked(part) for part in (g._weight, start[1], teleport, rho)):
         return local.scattered(met["node"], met["score"], g.dtype, sparse)
     p, circuit = (
-        local.scattered(met["node"], met["score"], torch.float64, False).flatten(),
+        g._column("scores", local.scattered(met["node"], met["score"], torch.float64, False)),
         Circuit(g, solve_tolerance(None, g.dtype)),
     )
     a, rho = checks.scalar("teleport", teleport, g.device), checks.scalar("rho", rho, g.device)
@@ -143,7 +147,7 @@ def l1_pagerank(
     shift = a * mass + degrees(g._topology, weight * (inside[tails] ^ inside[heads]))
     solution = linear_solve(circuit.system, weight * (inside[tails] & inside[heads]), shift, rhs[:, None])[:, 0]
     p = with_derivative_of(mass * solution * inside, p).to(g.dtype)
-    return p.to_sparse() if sparse else g._per_node(p)
+    return g._per_node(p).flatten().to_sparse() if sparse else g._per_node(p)
 
 
 @eager
@@ -166,7 +170,7 @@ def local_cluster(
         eps = min(_CLUSTER_EPS * edges, float(start[1][0]) / 2) / weights.sum() if edges else _CLUSTER_EPS
     eps = checks.number("eps", eps, 0, strict=True)
     if g.batch is not None:
-        counts = g._topology.members.of_node[start[0]].bincount(start[1])[g._topology.members.of_node[start[0]]]
+        counts = g._members.of_node[start[0]].bincount(start[1])[g._members.of_node[start[0]]]
         met = local.push((start[0], start[1] / counts), teleport, eps).met
         score = np.divide(met["score"], met["degree"], out=met["score"].copy(), where=met["degree"] > 0)
         mask, value = sweep_cut(g, local.scattered(met["node"], score, torch.float64, False))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..._autograd.weights import merged_weight
 from ..._compat import eager
-from ..._graph import GraphLike, as_graph, checks
+from ..._graph import GraphLike, checks, read_graph
 from ..cuts.values import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
 from ..embedding.eigenpairs import decompose
 from ..normalize import require_undirected
@@ -37,12 +37,12 @@ def cheeger_cut(
     (tensor([False, False, False, False, False,  True,  True,  True]), tensor(0.3333))
     """
     checks.one_of("objective", objective, OBJECTIVES[1:])
-    g, starts = require_undirected(as_graph(g)), checks.integer("starts", starts)
+    g, starts = require_undirected(read_graph(g)), checks.integer("starts", starts)
     if g.num_nodes < 2:
         raise ValueError(f"a cut needs at least 2 nodes, got {g.num_nodes}")
     checks.affordable("starts", starts, g.num_nodes)
     fixed, mixes = detached(g), 2 * uniform(seeded(generator), g.device, _MIXED_VECTORS, starts) - 1
-    members, sizes = fixed._topology.members, node_sizes(fixed, objective)
+    members, sizes = fixed._members, node_sizes(fixed, objective)
     weight, mass = (
         merged_weight(fixed)[0],
         sizes.where(sizes > 0, members.spread(members.max(sizes[:, None]))[:, 0] * 1e-9).clamp_min(1e-100),

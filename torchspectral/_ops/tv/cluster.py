@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._autograd.weights import merged_weight
 from ..._compat import eager
-from ..._graph import Graph, GraphLike, as_graph, checks
+from ..._graph import Graph, GraphLike, checks, read_graph
 from ..._graph.convert import graph_for_signal
 from ..cuts.clustering import cluster_rows, k_means, spectral_clustering, without_strays
 from ..diffusion.diffusions import lazy_walk
@@ -110,7 +110,7 @@ def tv_cluster(
     >>> ts.tv_cluster(ts.graphs.dumbbell(3), 2, labels=torch.tensor([1, -1, -1, -1, -1, 0]))
     tensor([1, 1, 1, 0, 0, 0])
     """
-    g = require_undirected(as_graph(g) if labels is None else graph_for_signal(g, labels))
+    g = require_undirected(read_graph(g) if labels is None else graph_for_signal(g, labels))
     k, starts = within_size(g, k, "classes"), checks.integer("starts", starts)
     known = None if labels is None else label_values(g, checks.index_tensor("labels", labels), k)[0]
     seed = draw_seed(seeded(generator))

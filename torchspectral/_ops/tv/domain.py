@@ -19,7 +19,7 @@ class Domain(ABC):
     """
 
     def __init__(self, graph: Graph, mass: Tensor, iterations: int | None, tol: float | None, is_precise: bool) -> None:
-        self.graph, self.members, self.mass = graph, graph._topology.members, mass
+        self.graph, self.members, self.mass = graph, graph._members, mass
         self.iterations, self.tol, self.is_precise = iterations, tol, is_precise
 
     @abstractmethod

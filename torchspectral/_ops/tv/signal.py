@@ -75,4 +75,6 @@ class TVSignal(Channels):
         return self.graph._per_graph(values.reshape(values.shape[:-1] + self.channel_shape)).to(self.dtype)
 
     def stacked(self, states: Tensor) -> Tensor:
+        if self.graph._view is not None:
+            return torch.stack([self.finish(rows) for rows in states])
         return states.to(self.dtype).reshape(len(states), *self.shape)

@@ -18,3 +18,15 @@ def peak_signs(members: Segments, vectors: Tensor, ties: float) -> Tensor:
         positive_first = members.max(countdown * (vectors >= peak)) >= members.max(countdown * (vectors <= -peak))
         signs[:, unclear] = positive_first.to(signs.dtype) * 2 - 1
     return signs
+
+
+def chosen_signs(
+    members: Segments, vectors: Tensor, mass: Tensor, init: Tensor | None, readout: float, ties: float
+) -> Tensor:
+    """±1 to agree with `init`, else the `peak_signs` of `M^readout vectors`, which is what the caller sees."""
+    if init is not None:
+        agreement = members.sum(vectors * mass.to(vectors.dtype)[:, None] * init).sign()
+        if agreement.all():
+            return agreement
+    signs = peak_signs(members, vectors * mass.pow(readout).to(vectors.dtype)[:, None] if readout else vectors, ties)
+    return signs if init is None else agreement.where(agreement != 0, signs)

@@ -1,51 +1,59 @@
 """The smallest pairs of `(L + diag(shift)) v = λ M v` for each member of a batch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..._graph import Segments, Topology
+from ..._graph import DenseTopology, Segments, Topology
 from ..null_space import NullSpace
 from ..operator import Operator
-from .accuracy import Accuracy
 from .dense import DenseEigen
-from .signs import peak_signs
+from .problem import EigenProblem
+from .signs import chosen_signs
 from .sparse import SparseEigen
+from .stacked import StackedSpectrum
 from .start import block_width
 
 MAX_DENSE_NODES = 20_000
 
 
-@dataclass(frozen=True)
-class EigenProblem:
-    topology: Topology
-    k: int
-    skip_null: bool
-    accuracy: Accuracy
-    dtype: torch.dtype
-    shift_varies: bool
-    """Whether derivatives in the shift may be asked for."""
-    readout: float
-    """The caller sees `M^readout v`, so the rule for signs applies to that."""
-    skip_isolated: bool = False
-    """Leave out the nodes without edges, whose entries are then 0."""
+def spectrum_of(problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> Any:
+    """A `Spectrum`, or something that offers the same."""
+    topology = problem.topology
+    if problem.skip_isolated:
+        return LinkedSpectrum(problem, weight, shift, mass, init)
+    if isinstance(topology, DenseTopology):
+        is_split = topology.may_have_bridges(weight)
+        if not is_split and (found := StackedSpectrum(problem, weight, shift, mass, init)).is_found:
+            return found
+        topology, weight = topology.sparse(weight)
+        problem = replace(problem, shift_varies=problem.shift_varies or is_split)  # Either moves the null vectors.
+    return Spectrum(problem, topology, weight, shift, mass, init)
 
 
 class Spectrum:
     """`values` `(B, k)` in float64, M-orthonormal `vectors` `(n, k)`, and `labels` `(B, k)` that tied values share."""
 
-    def __init__(self, problem: EigenProblem, weight: Tensor, shift: Tensor, mass: Tensor, init: Tensor | None) -> None:
-        self.problem, topology, k = problem, problem.topology, problem.k
+    def __init__(
+        self,
+        problem: EigenProblem,
+        topology: Topology,
+        weight: Tensor,
+        shift: Tensor,
+        mass: Tensor,
+        init: Tensor | None,
+    ) -> None:
+        self.problem, self.topology, k = problem, topology, problem.k
         members, floor, skip_null = topology.members, weight.new_zeros(topology.members.count), problem.skip_null
         if shifted := bool(shift.any()):
             # What all eigenvalues share moves no vector. Taking it out lets tolerances and ties see the rest.
             ratio, skip_null = shift / mass, False
             floor = members.min(ratio)
             shift = (ratio - members.spread(floor)) * mass
-        self.null = NullSpace(Segments(*topology.kernels.label_components(topology.ends, weight, len(mass))), mass)
+        self.null = NullSpace(Segments(*topology.components(weight)), mass)
         self.members, self.has_null = members, not (shifted and shift.any())
         nullity = self.null.owners(members).bincount(minlength=members.count) * self.has_null
         shown = nullity.clamp_max(0 if skip_null else k)
@@ -96,11 +104,13 @@ class Spectrum:
             )
         real = column < (members.sizes - nullity + shown)[:, None]
         self.labels, self.values = self.labels.where(real, -2 - column), self._raised + floor[:, None] * real
-        self.vectors *= members.spread(self._signs(mass, init))
+        self.vectors *= members.spread(
+            chosen_signs(members, self.vectors, mass, init, problem.readout, problem.accuracy.ties)
+        )
 
     def _dense_limit(self) -> Tensor | float:
         """Iterating costs more with more edges, and decompositions of a batch run side by side."""
-        topology, members = self.problem.topology, self.members
+        topology, members = self.topology, self.members
         nodes, overhead = topology.thresholds.eigh_nodes, topology.thresholds.iteration_overhead
         if members.count == 1 or members.largest <= nodes:
             return nodes * (1 + (members.count == 1) * topology.num_pairs / overhead) ** (1 / 3)
@@ -109,31 +119,20 @@ class Spectrum:
 
     def _without_surplus(self, weight: Tensor) -> Segments:
         """The members, with their isolated nodes beyond the first k moved to one more."""
-        members, is_isolated = self.members, self.problem.topology.degrees(weight) == 0
+        members, is_isolated = self.members, self.topology.degrees(weight) == 0
         isolated = Segments(members.of_node.where(is_isolated, members.count), members.count + 1)
         is_surplus = is_isolated & (isolated.rank >= self.problem.k)
         return Segments(members.of_node.where(~is_surplus, members.count), members.count + 1)
 
-    def _signs(self, mass: Tensor, init: Tensor | None) -> Tensor:
-        """±1 to agree with `init`, else by `peak_signs`."""
-        problem, members, vectors = self.problem, self.members, self.vectors
-        if init is not None:
-            agreement = members.sum(vectors * mass.to(vectors.dtype)[:, None] * init).sign()
-            if agreement.all():
-                return agreement
-        seen = vectors * mass.pow(problem.readout).to(vectors.dtype)[:, None] if problem.readout else vectors
-        signs = peak_signs(members, seen, problem.accuracy.ties)
-        return signs if init is None else agreement.where(agreement != 0, signs)
-
     def _is_bridged(self) -> bool:
-        tails, heads = self.problem.topology.ends
+        tails, heads = self.topology.ends
         return self.null.count > self.members.count and bool((self.null.labels[tails] != self.null.labels[heads]).any())
 
     def _operators(
         self, chosen: list[int], weight: Tensor, shift: Tensor, mass: Tensor
     ) -> Iterator[tuple[Any, Operator]]:
         """The nodes and the operator of each chosen member."""
-        topology, members = self.problem.topology, self.members
+        topology, members = self.topology, self.members
         if not chosen:
             return
         if members.count == 1 and 2 * weight.count_nonzero() >= len(weight):
@@ -169,18 +168,15 @@ class LinkedSpectrum:
         topology, count = problem.topology, problem.topology.members.count
         is_linked = topology.degrees(weight) > 0
         self._nodes = nodes = is_linked.nonzero()[:, 0]
-        self._inner: Spectrum | None = None
-        self.values = weight.new_zeros(count, problem.k)
-        self.labels = torch.arange(problem.k, device=weight.device).repeat(count, 1)
-        self.vectors = weight.new_zeros(topology.num_nodes, problem.k, dtype=problem.dtype)
+        self._inner = None
+        self.values = mass.new_zeros(count, problem.k)
+        self.labels = torch.arange(problem.k, device=mass.device).repeat(count, 1)
+        self.vectors = mass.new_zeros(topology.num_nodes, problem.k, dtype=problem.dtype)
         if len(nodes):
             own, pairs = topology.induced(is_linked)
-            start = None if init is None else init[nodes]
-            self._inner = inner = Spectrum(
-                replace(problem, topology=own), weight[pairs], shift[nodes], mass[nodes], start
-            )
-            self.values[: own.members.count], self.labels[: own.members.count] = inner.values, inner.labels
-            self.vectors[nodes] = vars(inner).pop("vectors")
+            problem, start = replace(problem, topology=own, skip_isolated=False), None if init is None else init[nodes]
+            self._inner = inner = spectrum_of(problem, weight[pairs], shift[nodes], mass[nodes], start)
+            self.values, self.labels, self.vectors[nodes] = inner.values, inner.labels, vars(inner).pop("vectors")
 
     def resolve(self, rhs: Tensor) -> Tensor:
         result = torch.zeros_like(rhs)

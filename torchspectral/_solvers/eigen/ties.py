@@ -12,14 +12,14 @@ def tie_width(dtype: torch.dtype) -> float:
 
 
 def clusters(values: Tensor, width: float, error: Tensor | float, last_wanted: Tensor | int) -> Tensor:
-    """Number the runs of ties in ascending `values`, whose error is at most `error`.
+    """Number the runs of ties along the last axis of ascending `values`, whose error is at most `error`.
 
     After a place in `last_wanted` ties are narrower: no terms cancel across that gap, and its own is the largest.
     """
     widths = torch.full_like(values, width)
-    widths[last_wanted] *= CUT_TIES
-    apart = values.diff() > widths[:-1] * values[1:].abs() + error
-    return torch.nn.functional.pad(apart.cumsum(0), (1, 0))
+    widths[..., last_wanted] *= CUT_TIES
+    apart = values.diff() > widths[..., :-1] * values[..., 1:].abs() + error
+    return torch.nn.functional.pad(apart.cumsum(-1), (1, 0))
 
 
 def inverse_gaps(values: Tensor, labels: Tensor, chosen: Tensor, chosen_labels: Tensor) -> Tensor:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from ..._graph import Topology
+from ..._kernels import PRODUCT
 from ..._kernels.waiting import interruptibly
 from ..errors import ConvergenceError
 from ..escalation import log
-from ..operator import PRODUCT
 
 _RESTART, _LONGEST_RESTART, _BASIS_ENTRIES, _COLUMNS = 30, 120, 2**27, 8
 _STRIDE = 10

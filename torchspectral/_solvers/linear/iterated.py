@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._kernels import cpu
+from ..._kernels import PRODUCT, cpu
 from ..._kernels.thresholds import Preconditioner
 from ..cg import Scalars
 from ..cholesky import Cholesky
-from ..operator import PRODUCT
 from .coarse import CoarseLevel
 from .network import Network
 

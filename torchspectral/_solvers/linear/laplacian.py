@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._graph import Segments, Topology
+from ..._graph import DenseTopology, Segments, Structure, Topology
 from ..._kernels import cpu
 from ..cholesky import Cholesky
 from ..errors import ConvergenceError
 from ..escalation import log
-from ..operator import laplacian_product
 from . import iterated
+from .dense import DenseSolver
 from .iterated import IteratedMatrix
 from .iteration import iterated_solve
 from .network import Network
@@ -94,18 +94,26 @@ class SymmetricSystem:
             plain mean would drown them in the huge potential of a node that is barely attached.
     """
 
-    def __init__(self, topology: Topology, tol: float, by_degree: bool) -> None:
+    def __init__(self, topology: Structure, tol: float, by_degree: bool) -> None:
         self.topology, self.tol, self.by_degree, self.exact = topology, tol, by_degree, False
-        self._solvers: dict[tuple[int, int], LaplacianSolver] = {}
+        self._solvers: dict[tuple[int, int], tuple[LaplacianSolver | DenseSolver, Tensor, Tensor]] = {}
+
+    def solver(self, weight: Tensor, shift: Tensor, columns: int) -> LaplacianSolver | DenseSolver:
+        key = weight.data_ptr(), shift.data_ptr()  # Both are held, so no other tensor gets these addresses.
+        if key not in self._solvers:
+            weight, shift = weight.detach(), shift.detach()
+            self._solvers[key] = self._prepared(weight, shift, columns), weight, shift
+        return self._solvers[key][0]
+
+    def _prepared(self, weight: Tensor, shift: Tensor, columns: int) -> LaplacianSolver | DenseSolver:
+        if isinstance(topology := self.topology, DenseTopology):
+            if (dense := DenseSolver(topology, weight, shift, self.tol, self.by_degree)).is_accurate:
+                return dense
+            topology, weight = topology.sparse(weight)
+        return LaplacianSolver(Network(topology, weight, shift, self.by_degree), self.tol, columns, self.exact)
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
-        if not right.numel():
-            return torch.zeros_like(right)
-        key = weight.data_ptr(), shift.data_ptr()  # The solver holds both, so no other tensor gets these addresses.
-        if key not in self._solvers:
-            network = Network(self.topology, weight.detach(), shift.detach(), self.by_degree)
-            self._solvers[key] = LaplacianSolver(network, self.tol, right.shape[1], self.exact)
-        return self._solvers[key].solve(right)
+        return self.solver(weight, shift, right.shape[1]).solve(right) if right.numel() else torch.zeros_like(right)
 
 
 class RowwiseSystem(SymmetricSystem):
@@ -115,7 +123,7 @@ class RowwiseSystem(SymmetricSystem):
     smaller, down to `FAINTEST` of the largest.
     """
 
-    def __init__(self, topology: Topology, accuracy: float) -> None:
+    def __init__(self, topology: Structure, accuracy: float) -> None:
         super().__init__(topology, 1e-11, False)
         self.accuracy = accuracy
 
@@ -124,7 +132,7 @@ class RowwiseSystem(SymmetricSystem):
         if not right.any():
             return solution
         product, diagonal = (
-            laplacian_product(self.topology, weight, False, right.dtype),
+            self.topology.product(weight, False, right.dtype),
             self.topology.degrees(weight) + shift,
         )
         residual, members = right, self.topology.members

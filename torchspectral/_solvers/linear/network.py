@@ -16,7 +16,6 @@ class Network:
     """The components of a weighted graph, and a forest that spans them.
 
     Attributes:
-        given: the weight and the shift as they came, held so that their addresses stay theirs.
         units: if components differ in scale, what each node's row was divided by, so that one iteration suits all.
         ground: each component's total shift.
         null: the constants on the components, weighted by the shift; without one equally, or `by_degree`.
@@ -26,7 +25,7 @@ class Network:
     """
 
     def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, by_degree: bool) -> None:
-        self.topology, self.given = topology, (weight, shift)
+        self.topology = topology
         self.forest = self.strong_forest = cpu.spanning_forest(topology.csr, weight.cpu(), 0.0)
         sizes, labels = np.diff(self.forest.bounds), np.zeros(topology.num_nodes, np.int64)
         if len(sizes) > 1:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._compat import below_autograd, eager, is_forward_mode_nested, is_func_active, is_tracked, value_range
+from ._compat import below_autograd, eager, is_forward_mode_nested, is_func_active, is_tracked, value_range
 
 
 class Primitive(torch.autograd.Function):
