@@ -31,7 +31,7 @@ BUILDERS = {
 
 
 @pytest.mark.parametrize("kind", BUILDERS)
-@pytest.mark.parametrize("dimension", [2, 20])
+@pytest.mark.parametrize("dimension", [2, 20, 50])
 @pytest.mark.parametrize("tuned", [False, True])
 def test_weights_and_gradients(backend, kind, dimension, tuned):
     x = (torch.randn(40, dimension, dtype=torch.float64) + 1000).requires_grad_()
@@ -86,3 +86,19 @@ def test_a_pile_of_equal_points_makes_no_hub(dimension):
     g = ts.knn_graph(x, 10)
     assert ts.components(g).bincount().tolist() == [100_000, 50]
     assert 10 <= ts.degree(g)[:100_000].min() <= ts.degree(g).max() <= 20
+
+
+@pytest.mark.parametrize("dimension", [3, 100])
+@pytest.mark.parametrize("bandwidth", [None, 9.0])
+@pytest.mark.parametrize("kind", ["plain", "far clusters", "duplicates"])
+def test_full_graphs_in_float32(kind, bandwidth, dimension):
+    x = torch.randn(2, 30, dimension) + 1e5 * (kind == "far clusters") * (torch.arange(30) % 2)[:, None]
+    x = (x[:, torch.arange(30) // 10] if kind == "duplicates" else x).requires_grad_()
+    g, probe = ts.gaussian_graph(x, bandwidth, k=4), torch.randn(30, 2)
+    results = (
+        ts.heat(g, probe.expand(2, 30, 2), 1.0)[1],
+        ts.heat(reference(x[1].double(), "full", bandwidth), probe, 1.0),
+    )
+    assert g.num_edges == 870
+    assert_close(*results, 1e-5)
+    assert_close(*(gradient((y * probe).sum(), x)[0] for y in results), 1e-4)

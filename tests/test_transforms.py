@@ -69,6 +69,12 @@ CASES = {
         lambda g, p: ts.spectral_filter(g, signal(g), lambda v: 1 / (p[0] + v), k=5),
     ),
     "filter": (small, lambda g, p: ts.spectral_filter(g, signal(g), lambda v: (v[:, None] * p[1:]).cos() * p[0])),
+    "basis at ties": (lambda: oracle.zoo("cycle"), lambda g, p: ts.eigenbasis(g, 5, "rw").heat(signal(g), p[1:])),
+    "diagonal at ties": (
+        lambda: oracle.zoo("cycle"),
+        lambda g, p: ts.eigenbasis(g, 5).diagonal(lambda v: (-v[:, None] * p).exp()),
+    ),
+    "factor": (small, lambda g, p: ts.factorize(g, shift=p[0]).solve(signal(g) * p[1:])),
     "directed ppr": (oracle.arcs, lambda g, p: ts.ppr(g, signal(g) * p[1:], p[0])),
     "directed walk": (oracle.arcs, lambda g, p: ts.lazy_walk(g, signal(g), 3, laziness=p[0])),
     "walk encoding": (small, lambda g, p: ts.random_walk_encoding(g, 4)),

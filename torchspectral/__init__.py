@@ -20,6 +20,7 @@ from ._ops.diffusion.diffusions import heat, lazy_walk, ppr
 from ._ops.diffusion.filters import polynomial_filter, spectral_filter
 from ._ops.diffusion.ranking import eigenvector_centrality, katz, pagerank
 from ._ops.diffusion.walk_encoding import random_walk_encoding
+from ._ops.electrical.factor import Factor, factorize
 from ._ops.electrical.labels import propagate_labels
 from ._ops.electrical.resistance import (
     commute_time,
@@ -31,6 +32,7 @@ from ._ops.electrical.resistance import (
 )
 from ._ops.electrical.sketch import resistance_embedding
 from ._ops.electrical.solve import harmonic, solve
+from ._ops.embedding.basis import Eigenbasis, eigenbasis
 from ._ops.embedding.eigenmaps import commute_embedding, diffusion_map, spectral_embedding
 from ._ops.embedding.eigenpairs import eigenpairs
 from ._ops.embedding.eigsh import eigsh
@@ -47,6 +49,8 @@ from ._solvers.errors import ConvergenceError
 
 __all__ = [
     "ConvergenceError",
+    "Eigenbasis",
+    "Factor",
     "Graph",
     "Grid",
     "LaplacianOperator",
@@ -64,9 +68,11 @@ __all__ = [
     "density_normalize",
     "diffusion_map",
     "dirichlet_energy",
+    "eigenbasis",
     "eigenpairs",
     "eigenvector_centrality",
     "eigsh",
+    "factorize",
     "gaussian_graph",
     "graphs",
     "harmonic",
@@ -120,7 +126,7 @@ __all__ = [
     "tv_spectrum",
 ]
 
-torch.serialization.add_safe_globals([Graph, Grid, LaplacianOperator, Relaxation, TVSpectrum])
+torch.serialization.add_safe_globals([Eigenbasis, Graph, Grid, LaplacianOperator, Relaxation, TVSpectrum])
 
 
 def __getattr__(name: str) -> ModuleType:

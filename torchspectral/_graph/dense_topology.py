@@ -88,9 +88,8 @@ class DenseTopology:
     def row_form(self, y: Tensor, x: Tensor) -> Tensor:
         """`Σ_c y_ic (x_ic − x_jc)` for each entry, by one matrix product."""
         y, x = self.pad(y), self.pad(x)
-        left = torch.cat([y, (y * x).sum(2, keepdim=True)], 2)
         out = self.kernels.empty(x, *self.shape, self.shape[1])
-        return torch.bmm(left, torch.nn.functional.pad(-x, (0, 1), value=1).mT, out=out)
+        return torch.baddbmm(torch.linalg.vecdot(y, x)[:, :, None], y, x.mT, alpha=-1, out=out)
 
     def induced(self, kept: Tensor) -> tuple["DenseTopology", slice]:
         """For nodes among which all weights lie."""

@@ -52,6 +52,8 @@ class Thresholds:
     """Up to which an exact factor beats a sampled one: usually, and with weak edges."""
     factor_entries: int = 2**27
     """The largest exact factor that is made where nothing else converges."""
+    kept_factor_work: tuple[float, float] = 4e4, 2e9
+    """`factorize` is exact up to the first, or up to the second in all. The first admits million-node meshes."""
     preconditioner: Preconditioner | None = None
     """None chooses by the graph's depth and size."""
     diagonal_steps_per_digit: int = 25

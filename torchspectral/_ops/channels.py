@@ -1,7 +1,7 @@
 """A signal's channels, and hyperparameters that may differ between them."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor
 
@@ -17,8 +17,13 @@ class Channels:
         self.graph, self.rows, self.dtype = g, g._rows(name, x), signal_dtype(g, x)
         self.shape, self.channel_shape = x.shape, x.shape[len(g._node_shape) :]
 
-    def finish(self, rows: Tensor) -> Tensor:
-        return self.graph._per_node(rows.to(self.dtype)).reshape(self.shape)
+    def finite(self, name: str) -> Self:
+        checks.in_range(name, self.rows.reshape(len(self.rows), *self.channel_shape))
+        return self
+
+    def finish(self, rows: Tensor, copy: bool = False) -> Tensor:
+        """With `copy`, rows that autograd has saved are safe from the caller's changes."""
+        return self.graph._per_node(rows.to(self.dtype, copy=copy and rows.requires_grad)).reshape(self.shape)
 
     def per_channel(
         self, name: str, value: Any, low: float = 0, high: float = math.inf, strict: bool = False

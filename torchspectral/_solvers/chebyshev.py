@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .._graph import Structure
 from .escalation import log
-from .recurrence import Pair, recurrence_for
+from .recurrence import recurrence_for
 
 
 class Series:
@@ -48,30 +48,36 @@ class Series:
         x = self.recurrence.unpermute(block)
         return x.mul_(self.mass.pow(exponent).to(x.dtype)[:, None]) if exponent else x
 
-    def _clenshaw(self, source: Tensor) -> Pair:
+    def _clenshaw(self, source: Tensor, keep: bool) -> Tensor:
+        """b_0. With `keep`, `_states` gets b_1, and the others after it if they are few."""
         scalars = np.tile([2.0, -2.0, -1.0], (len(self.factors) - 1, 1))
         scalars[0, 2], scalars[-1, :2] = 0, (1, -1)
         pair = self.recurrence.empty(), torch.mul(source, self.factors[-1], out=self.recurrence.empty())
-        return self.recurrence.steps(pair, scalars, source, self.factors[:-1].flip(0))
+        factors, states = self.factors[:-1].flip(0), []
+        stride = 1 if keep and len(scalars) <= self.recurrence.stored_steps else len(scalars)
+        for k in range(0, len(scalars), stride):
+            pair = self.recurrence.steps(pair, scalars[k : k + stride], source, factors[k : k + stride])
+            states.append(pair[0] if k + stride == len(scalars) else pair[0].clone())
+        if keep:
+            self._states = states[::-1]
+        return pair[1]
 
     def __call__(self, x: Tensor, *, transposed: bool = False, keep: bool = False) -> Tensor:
-        """With `keep`, remember b_1 for `gradients`."""
+        """`keep` prepares for `gradients`."""
         exponent = -self.power if transposed else self.power - 1
-        last, total = self._clenshaw(self._to_block(x, exponent))
-        if keep:
-            self._last = last
-        return self._from_block(total, -exponent)
+        return self._from_block(self._clenshaw(self._to_block(x, exponent), keep), -exponent)
 
     def gradients(self, x: Tensor, y: Tensor, grad: Tensor, needs: tuple[bool, ...]) -> list[Tensor | None]:
         """Of `⟨grad, y⟩` in `(weight, shift, mass, coefficients, x)`, for `y = self(x, keep=True)`.
 
         The differential is `Σ_k γ_k ⟨M t_k, dB b_(k+1)⟩` for `t_k = T_k(B) M^-power grad`. On `[−1, 1]` Clenshaw's
-        recurrence is as stable backwards as forwards, so the b_k are recomputed and never stored.
+        recurrence is as stable backwards as forwards, so the b_k need not be stored.
         """
         recurrence, for_graph, source = self.recurrence, any(needs[:3]), self._to_block(x, self.power - 1)
         kernels, adjoints = recurrence.kernels, (recurrence.empty(), self._own(grad, -self.power))
-        if for_graph:
-            sums = self._own(y, self.power - 1), recurrence.empty().copy_(self._last)
+        is_stored = for_graph and len(self._states) + 1 == len(self.factors)
+        if for_graph and not is_stored:
+            sums = self._own(y, self.power - 1), recurrence.empty().copy_(self._states[0])
         total, moments, nodes = recurrence.empty().zero_(), [], torch.zeros_like(recurrence.diagonal)
         mass = recurrence.permute(self.mass).to(x.dtype)
         for_nodes = needs[1] or (needs[2] and bool(recurrence.diagonal.any()))
@@ -83,9 +89,10 @@ class Series:
                 break
             gamma = 2.0 if k else 1.0
             if for_graph:
-                recurrence.add_form(adjoints[1], sums[1], gamma)
+                recurrence.add_form(adjoints[1], state := self._states[k] if is_stored else sums[1], gamma)
                 if for_nodes:
-                    nodes.add_(kernels.row_dots(adjoints[1], sums[1]), alpha=gamma)
+                    nodes.add_(kernels.row_dots(adjoints[1], state), alpha=gamma)
+            if for_graph and not is_stored:
                 sums = recurrence.steps(sums, np.array([[gamma, -gamma, -1]]), source, factor[None])
             adjoints = recurrence.steps(adjoints, np.array([[gamma, -gamma, 1 - gamma]]))
 

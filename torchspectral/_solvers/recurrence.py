@@ -26,10 +26,12 @@ class Recurrence(ABC):
 
     Attributes:
         diagonal: `scale × shift` for each row of a block.
+        stored_steps: how many states are cheaper to keep than to compute again.
     """
 
     diagonal: Tensor
     width: int
+    stored_steps = 0
 
     def __init__(self, topology: Structure) -> None:
         self.kernels, self.column_dots = topology.kernels, topology.kernels.column_dots
@@ -102,6 +104,7 @@ class _DenseRecurrence(Recurrence):
         self.matrix = topology.stiffness(weight, shift, x.dtype).mul_(self.scale)
         self.matrix.diagonal(0, 1, 2).sub_(1)
         self.diagonal = self.permute(shift * scale).to(x.dtype)
+        self.stored_steps = (2 * topology.shape[1] + 1024) // max(self.width, 1)
         self._pending: list[Pair] = []
         self._form: Tensor | None = None
 
@@ -120,7 +123,7 @@ class _DenseRecurrence(Recurrence):
 
     def add_form(self, y: Tensor, x: Tensor, factor: float) -> None:
         self._pending.append((factor * y, x.clone()))
-        if len(self._pending) * self.width > 2 * self.topology.shape[1]:
+        if len(self._pending) > self.stored_steps:
             self._flush()
 
     def _flush(self) -> None:

@@ -5,15 +5,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._graph import Graph, checks
+from .._graph import Graph, GraphLike, checks
 from .._ops.diffusion.diffusions import heat, lazy_walk, ppr
 from .._ops.diffusion.filters import BASES, Basis, polynomial_filter
+from .._ops.embedding.basis import Eigenbasis
 from .._ops.normalize import Norm
 from .signal_layer import SignalLayer
 
 
 class HeatDiffusion(SignalLayer):
-    """`heat(graph, x, t, norm)`. With `learnable`, `t` is a parameter.
+    """`exp(−t L) x` by `heat`, called as `layer(x, graph, weight=None, batch=None, *, mass=None)`.
+
+    The graph may be an `Eigenbasis`, as in DiffusionNet. Then the result is its `heat`, and L is the one that it was
+    made of.
+
+    Args:
+        t: the time, at least 0, as a scalar or a tensor with one per channel.
+        norm, degree, tol, tau: as for `heat`.
+        learnable: make `t` a parameter.
+
+    Returns:
+        A signal like x, differentiable in x, t, the weights and `mass`.
 
     >>> ts.nn.HeatDiffusion(0.5)(torch.tensor([1.0, 0.0]), torch.tensor([[0], [1]]))
     tensor([0.6839, 0.3161])
@@ -31,6 +43,23 @@ class HeatDiffusion(SignalLayer):
     ) -> None:
         super().__init__(norm, degree=degree, tol=tol, tau=tau)
         self._hyperparameter("t", t, learnable)
+
+    def forward(
+        self,
+        x: Tensor,
+        graph: GraphLike | Eigenbasis,
+        weight: Tensor | None = None,
+        batch: Tensor | None = None,
+        *,
+        mass: Tensor | None = None,
+    ) -> Tensor:
+        if not isinstance(graph, Eigenbasis):
+            return super().forward(x, graph, weight, batch, mass=mass)
+        if any(part is not None for part in (weight, batch, mass, self.degree)) or self.tau != 0:
+            raise ValueError(
+                "with an Eigenbasis, weight, batch, mass and tau belong in ts.eigenbasis, and degree has no use"
+            )
+        return graph.heat(x, self.t)
 
     def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
         return heat(g, x, self.t, self.norm, degree=self.degree, tol=self.tol, tau=self.tau, mass=mass)

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from ..._autograd.apply import edge_form
 from ..._compat import eager, raw, untracked, value_range
-from ..._graph import Graph, Topology, checks
+from ..._graph import DenseGraph, DenseTopology, Graph, Topology, checks
+from ..._graph.matrices import split_matrices
 from ..._kernels import kernels_for
 from ..randomness import seeded, uniform
 
 MAX_FULL_PAIRS, MAX_NEAR_PAIRS = 2**26, 2**28
-_FLOAT32_SPAN = 1e9
+_FLOAT32_SPAN, _WIDE_POINTS = 1e9, 32
 
 
 def gaussian_weights(exponent: Tensor, dtype: torch.dtype) -> Tensor:
@@ -96,7 +97,7 @@ class Cloud:
         later = (members.starts + members.sizes)[members.of_node[self.order]] - 1 - places
         tails = torch.repeat_interleave(later)
         heads = torch.arange(len(tails), device=tails.device).add_((places + 1 + later - later.cumsum(0))[tails])
-        return torch.stack([tails, heads]) if self.batch is None else self.order[torch.stack([tails, heads])]
+        return self.order[torch.stack([tails, heads])]
 
     def pairs(self, arcs: Tensor) -> tuple[Topology, Tensor]:
         """The distinct pairs among the arcs, and their squared lengths."""
@@ -118,10 +119,39 @@ def _twice_variance(bandwidth: checks.Scalar | None, device: torch.device) -> Te
 
 
 def _self_tuned(topology: Topology, choosers: Tensor, squared_reach: Tensor) -> Tensor:
-    """A quarter of each pair's larger squared reach. It is 0 only among duplicates, which then weigh 1."""
     reach = squared_reach.new_zeros(topology.num_nodes).scatter(0, choosers, squared_reach)
-    larger = torch.maximum(*(reach[end] for end in topology.long_ends))
-    return larger.where(larger > 0, 1.0) / 4
+    return _tuned(*(reach[end] for end in topology.long_ends))
+
+
+def _tuned(first: Tensor, second: Tensor) -> Tensor:
+    """A quarter of the larger squared reach. It is 0 only among duplicates, which then weigh 1."""
+    larger = torch.maximum(first, second)
+    return larger.where(larger > 0, 1e-30) / 4
+
+
+def _squared_distances(x: Tensor, topology: DenseTopology) -> Tensor:
+    """Of a stack of clouds. A matrix product serves wide points, unless its rounding would show among neighbours."""
+    if x.shape[2] > _WIDE_POINTS and x.dtype == torch.float32:
+        centred = x.double() - x.detach().median(1, keepdim=True).values
+        norms = centred.square().sum(2, keepdim=True)
+        squares = torch.baddbmm(norms + norms.mT, centred, centred.mT, alpha=-2)
+        if not value_range((squares < 1e-8 * norms).sum(2) > 1)[1]:
+            return squares.clamp_min(0).float()
+    rows = x.flatten(0, 1).double()  # The gradient is a matrix product in any case.
+    squares = 2 * edge_form(topology, rows, rows).to(x.dtype)
+    return squares.where(squares > 0, 0)
+
+
+def _full_matrices(cloud: Cloud, scale: Tensor | None, k: int) -> Graph:
+    x = cloud.x.view(-1, cloud.shape[-1], cloud.x.shape[1])
+    squares = _squared_distances(x, DenseTopology(x.shape[:2], None, x.device))
+    squares, loops = split_matrices(squares, lambda _: None)  # Whose backward pass keeps the symmetry.
+    if scale is None:
+        reach = squares.topk(min(k + 1, x.shape[1]), largest=False).values[:, :, -1:]
+        scale = _tuned(reach, reach.mT)
+    exponent = torch.diagonal_scatter(squares / scale, torch.full_like(loops, math.inf), 0, 1, 2)
+    weight = gaussian_weights(exponent, cloud.dtype).to(torch.promote_types(cloud.dtype, torch.float32))
+    return DenseGraph(weight, weight.new_zeros(x.shape[:2]), cloud.shape, None, "upper", cloud.dtype)
 
 
 @eager
@@ -204,6 +234,8 @@ def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 1
     if (count := sum(size * (size - 1) // 2 for size in cloud.members.sizes.tolist())) > MAX_FULL_PAIRS:
         raise ValueError(f"x has {count} pairs of points, over the limit of 2**26; use knn_graph or radius_graph")
     scale = _twice_variance(bandwidth, cloud.x.device)
+    if batch is None:
+        return _full_matrices(cloud, scale, k)
     topology, squares = cloud.pairs(cloud.all_pairs())
     if scale is None:
         arcs, is_last = cloud.choices(k)

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..._autograd.constant import label_components
 from ..._autograd.solve import linear_solve, shifted_solve
 from ..._compat import eager, value_range
-from ..._graph import GraphLike, checks
+from ..._graph import DenseGraph, GraphLike, checks
 from ..._solvers.linear.laplacian import SymmetricSystem
 from ..normalize import Norm, require_undirected
 from .responses import Response
@@ -18,6 +18,7 @@ from .signal import DENSE_FILTER_NODES, Signal
 MIN_TELEPORT = 1e-10
 """Below it, rounding divided by the teleport would show in the result."""
 _SOLVED_TELEPORT = 1e-3  # Below it a solve is quicker than a series.
+_SOLVED_ROWS = 100  # So is the factor of a full matrix, with up to this many rows for each channel.
 _HEAT_PAIRS = 16, 64, 256
 
 
@@ -124,7 +125,15 @@ def ppr(
         return teleport / (teleport + (1 - teleport) * values)
 
     if steps is None:
-        is_solved = signal.graph.directed or (len(teleport) == 1 and value_range(teleport)[0] < _SOLVED_TELEPORT)
+        members, is_dense = signal.graph._members, isinstance(signal.graph, DenseGraph)
+        is_quicker = (
+            is_dense
+            and value_range(teleport)[0] < 0.9
+            and members.largest < _SOLVED_ROWS * max(signal.rows.shape[1], 4)
+        )
+        is_solved = (
+            signal.graph.directed or len(teleport) == 1 and (is_quicker or value_range(teleport)[0] < _SOLVED_TELEPORT)
+        )
         result = None if is_solved else signal.expanded(exact)
         return signal.finish(_solved_ppr(signal, teleport) if result is None else result)
 

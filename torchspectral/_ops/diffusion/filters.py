@@ -10,7 +10,7 @@ from ..._compat import eager
 from ..._graph import GraphLike, checks
 from ..embedding.eigenpairs import within_size
 from ..normalize import Norm, require_undirected
-from .responses import surveyed_degree
+from .responses import checked_response, surveyed_degree
 from .signal import Signal
 
 Basis = Literal["chebyshev", "monomial"]
@@ -96,18 +96,7 @@ def spectral_filter(
     """
     signal = Signal(g, x, norm, tau, mass, tol)
     g, dtype = require_undirected(signal.graph), torch.promote_types(signal.dtype, torch.float32)
-    if not callable(fn):
-        raise TypeError(f"fn must be a function of a tensor of eigenvalues, got {type(fn).__name__}")
-
-    def response(values: Tensor) -> Tensor:
-        gains = fn(values[:, 0].to(dtype))
-        if not isinstance(gains, Tensor) or gains.shape[:1] != values.shape[:1]:
-            raise ValueError(
-                f"fn must return a tensor with one row per eigenvalue, got {getattr(gains, 'shape', gains)}"
-            )
-        checks.in_range("fn(eigenvalues)", checks.tensor("fn(eigenvalues)", gains))
-        return signal.flatten_channels("each gain of fn", gains.double())
-
+    response = checked_response(fn, dtype, signal.flatten_channels)
     if k is not None:
         return signal.finish(signal.on_eigenpairs(response, within_size(g, k), tol)[0])
     least = surveyed_degree(response, signal.bound, g.device, signal.tol, noise := torch.finfo(dtype).eps)

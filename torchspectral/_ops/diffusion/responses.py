@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ..._compat import is_tracked, map_tensors, value_range, vjp
+from ..._graph import checks
 from ..randomness import seeded, uniform
 
 Response = Callable[[Tensor], Tensor]
@@ -79,7 +80,35 @@ def _mixed_coefficients(samples: Tensor) -> Tensor:
     return interpolate(samples)
 
 
-def slope(response: Response) -> Response:
+def checked_response(fn: Any, dtype: torch.dtype, flatten: Callable[[str, Tensor], Tensor]) -> Response:
+    """Of a caller's function, which runs in `dtype`. `flatten` brings its gains into two dimensions."""
+    if not callable(fn):
+        raise TypeError(f"fn must be a function of a tensor of eigenvalues, got {type(fn).__name__}")
+
+    def response(values: Tensor) -> Tensor:
+        gains = fn(values[:, 0].to(torch.promote_types(dtype, torch.float32)))
+        if not isinstance(gains, Tensor) or gains.shape[:1] != values.shape[:1]:
+            raise ValueError(
+                f"fn must return a tensor with one row per eigenvalue, got {getattr(gains, 'shape', gains)}"
+            )
+        checks.in_range("fn(eigenvalues)", checks.tensor("fn(eigenvalues)", gains))
+        return flatten("each gain of fn", gains.double())
+
+    return response
+
+
+def derivatives_at(response: Response, values: Tensor, with_slopes: bool) -> list[Tensor]:
+    """`(B, k, ·)` gains at `(B, k)` values, and `with_slopes` their first two derivatives, for `apply_function`."""
+    points = values.reshape(-1, 1)
+    if is_tracked(values) and value_range(points.abs())[0] == 0:
+        # A root is infinitely steep at 0, but a null eigenvalue does not move.
+        points = points.where(_slope(response)(points.detach()).isfinite().all(1, keepdim=True), points.detach())
+    slopes = [_slope(response), _slope(_slope(response))] if with_slopes else []
+    derivatives = [response(points).double(), *(slope(points).double().nan_to_num(0.0, 0.0, 0.0) for slope in slopes)]
+    return [part.unflatten(0, values.shape) for part in derivatives]
+
+
+def _slope(response: Response) -> Response:
     """The derivative of an elementwise function, by reverse mode twice, since forward mode does not nest."""
 
     def derivative(values: Tensor) -> Tensor:

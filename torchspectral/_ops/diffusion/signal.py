@@ -7,15 +7,23 @@ import torch
 from torch import Tensor
 
 from ..._autograd.filter import chebyshev_series
-from ..._compat import is_tracked, value_range
+from ..._compat import value_range
 from ..._graph import GraphLike, checks
 from ..._graph.convert import graph_for_signal
 from ..._solvers.errors import ConvergenceError
 from ..._solvers.operator import row_bounds
 from ..channels import Channels
-from ..embedding.eigenpairs import apply_function, decompose
+from ..embedding.eigenpairs import Decomposition, apply_function
 from ..normalize import Norm, normalize
-from .responses import SURVEY_DEGREE, Response, chebyshev_points, interpolate, is_resolved, needed_degree, slope
+from .responses import (
+    SURVEY_DEGREE,
+    Response,
+    chebyshev_points,
+    derivatives_at,
+    interpolate,
+    is_resolved,
+    needed_degree,
+)
 
 DENSE_FILTER_NODES, _MAX_DENSE_FILTER_NODES = 2048, 4096
 """Up to the first size a dense decomposition beats a long series, and up to the second it is the last resort."""
@@ -30,7 +38,7 @@ class Signal(Channels):
         self, g: GraphLike, x: Any, norm: Norm, tau: checks.Scalar, mass: Any, tol: float | None = None
     ) -> None:
         super().__init__(g := graph_for_signal(g, x), "x", x)
-        self.settings, self.parts = {"tau": tau, "mass": mass}, normalize(g, norm, tau, mass)
+        self.parts = normalize(g, norm, tau, mass)
         self.norm, self.is_walk = norm, norm != "none" and mass is None
         self.rows = self.rows.to(self.parts.working_dtype(self.dtype))
         self.tol = checks.tolerance(tol, 1e-12 if self.dtype == torch.float64 else 1e-5)
@@ -97,15 +105,9 @@ class Signal(Channels):
         """The response on the k lowest eigenpairs, and their eigenvalues."""
         parts, members = self.parts, self.parts.topology.members
         dtype = self.rows.dtype if tol is None else torch.float64
-        matrix, vectors = decompose(self.graph, k, self.norm, tol=tol, dtype=dtype, **self.settings)
-        values = matrix.diagonal(0, 1, 2)
-        functions, points = [response], values.reshape(-1, 1)
-        if is_tracked(matrix):
-            functions += [slope(response), slope(slope(response))]
-            # A root is infinitely steep at 0, but a null eigenvalue does not move.
-            points = points.where(functions[1](points.detach()).isfinite().all(1, keepdim=True), points.detach())
-        derivatives = [function(points).double().unflatten(0, values.shape) for function in functions]
-        derivatives[1:] = [part.nan_to_num(0.0, 0.0, 0.0) for part in derivatives[1:]]
+        found = Decomposition(self.graph, k, self.norm, tol=tol, dtype=dtype, parts=parts)
+        matrix, vectors, values = found.matrix, found.vectors, found.matrix.diagonal(0, 1, 2)
+        derivatives = derivatives_at(response, values, found.has_ties)
         along = members.gram(vectors, parts.scale(self.rows.to(vectors.dtype), 2 * parts.power - 1)).double()
         return members.combine(vectors, apply_function(matrix, derivatives, along)), values
 

@@ -37,12 +37,11 @@ def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None =
     >>> ts.solve(ts.graphs.path(3), torch.tensor([1.0, 0.0, -1.0])) + 1
     tensor([2., 1., 0.])
     """
-    signal = Channels(g := graph_for_signal(g, b), "b", b)
-    checks.in_range("b", signal.rows.reshape(g.num_nodes, *signal.channel_shape))
+    signal = Channels(g := graph_for_signal(g, b), "b", b).finite("b")
     rows, tol = signal.rows.double(), solve_tolerance(tol, signal.dtype)
     shape = np.shape(shift) if hasattr(shift, "shape") else checks.hyperparameter("shift", shift, g.device).shape
     if math.prod(shape) == 1 or shape in (g._node_shape, (*g._node_shape, 1)):
-        return signal.finish(Circuit(g, tol, g._amounts("shift", shift)).solve(rows).clone())
+        return signal.finish(Circuit(g, tol, g._amounts("shift", shift)).solve(rows), copy=True)
     if shape == signal.shape:
         checks.in_range("shift", shifts := g._rows("shift", shift).double(), 0)
     else:

@@ -1,6 +1,7 @@
 """Eigenpairs of Laplacians."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -60,12 +61,8 @@ def eigenpairs(
     tensor([0., 1.])
     """
     g = require_undirected(read_graph(g))
-    k = within_size(g, k)
-    settings = {"init": init, "tol": tol, "tau": tau, "mass": mass}
-    matrix, vectors = decompose(g, k, norm, skip_null=skip_null, separate=True, **settings)
-    if g.batch is None and skip_null and value_range(vectors[:, -1]) == (0, 0):
-        raise ValueError(f"k is too large: the graph has fewer than {k} nonzero eigenvalues")
-    return g._per_graph(matrix.diagonal(0, 1, 2).to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype, copy=True))
+    found = Decomposition(g, within_size(g, k), norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)
+    return found.as_given(g)
 
 
 def adjacency_vectors(g: Graph, k: int) -> Tensor:
@@ -89,55 +86,82 @@ def within_size(g: Graph, k: int, what: str = "pairs") -> int:
     return k
 
 
-def decompose(
-    g: Graph,
-    k: int,
-    norm: Norm,
-    *,
-    drop: int = 0,
-    skip_null: bool = False,
-    skip_isolated: bool = False,
-    separate: bool = False,
-    init: Any = None,
-    tol: float | None = None,
-    tau: checks.Scalar = 0,
-    mass: Any = None,
-    dtype: torch.dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    """The k pairs after the first `drop`, zero-padded, as the `(B, k, k)` matrix of `eigen` and `(n, k)`.
+class Decomposition:
+    """The k pairs after the first `drop`, zero-padded, to an accuracy that suits `dtype`, by default the graph's.
 
-    Accuracy suits `dtype`, by default the graph's. With `separate`, the matrix is diagonal to autograd too, as
-    `separate_ties` makes it.
+    Attributes:
+        matrix: the `(B, k, k)` matrix of `eigen`.
+        vectors: `(n, k)`, scaled as the normalization asks.
+        parts: the normalized graph, which a caller who has it may pass.
     """
-    checks.affordable("k", k, max(g.num_nodes, g._members.count * k))
-    dtype = torch.promote_types(dtype or g.dtype, torch.float32)
-    accuracy = Accuracy(checks.tolerance(tol, default_tolerance(dtype)), tie_width(dtype), tol is None)
-    parts = normalize(g, norm, tau, mass)
-    topology, weight, working = parts.topology, parts.weight, parts.working_dtype(dtype)
-    start = None
-    if init is not None:
-        init = g._rows("init", init).detach()
-        if init.shape[1] != k:
-            raise ValueError(f"init must have {k} columns, one per vector; got {init.shape[1]}")
-        checks.in_range("init", init)
-        init = init.to(working)
-        start = torch.nn.functional.pad(parts.scale(init, parts.power - 1).detach(), (drop, 0))
-    if not g.num_nodes:
-        return parts.degree.new_zeros(topology.members.count, k, k), parts.degree.new_zeros(0, k)
-    if skip_null and is_tracked(weight) and may_have_bridges(topology, weight):
-        # Joining two components changes which pairs are skipped, so such an edge gets no derivative.
-        labels = label_components(topology, weight)
-        if parts.shift is None or value_range(parts.shift)[1] == 0:
-            parts = normalize(without_edges(g, lambda tails, heads: labels[tails] != labels[heads]), norm, tau, mass)
 
-    weight, shift, mass = parts.pencil()
-    settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power, skip_isolated
-    matrix, vectors, tied = eigen(EigenProblem(topology, k + drop, *settings), weight, shift, mass, start)
-    if separate and is_tracked(matrix) and value_range(tied.triu(1))[1]:
-        sizes = _movable_sizes(parts, matrix.diagonal(0, 1, 2))
-        values, vectors = separate_ties(topology.members, matrix, vectors, tied, mass, dtype, sizes)
-        matrix = values.diag_embed()
-    return matrix[:, drop:, drop:], parts.scale(vectors[:, drop:], 1 - parts.power)
+    def __init__(
+        self,
+        g: Graph,
+        k: int,
+        norm: Norm,
+        *,
+        drop: int = 0,
+        skip_null: bool = False,
+        skip_isolated: bool = False,
+        init: Any = None,
+        tol: float | None = None,
+        tau: checks.Scalar = 0,
+        mass: Any = None,
+        dtype: torch.dtype | None = None,
+        parts: Normalized | None = None,
+    ) -> None:
+        checks.affordable("k", k, max(g.num_nodes, g._members.count * k))
+        self._dtype = dtype = torch.promote_types(dtype or g.dtype, torch.float32)
+        accuracy = Accuracy(checks.tolerance(tol, default_tolerance(dtype)), tie_width(dtype), tol is None)
+        self.parts = parts = parts or normalize(g, norm, tau, mass)
+        topology, weight, working, start = parts.topology, parts.weight, parts.working_dtype(dtype), None
+        if init is not None:
+            init = g._rows("init", init).detach()
+            if init.shape[1] != k:
+                raise ValueError(f"init must have {k} columns, one per vector; got {init.shape[1]}")
+            checks.in_range("init", init)
+            start = torch.nn.functional.pad(parts.scale(init.to(working), parts.power - 1).detach(), (drop, 0))
+        self._skips_null = bool(skip_null)
+        if not g.num_nodes:
+            self.matrix, self.vectors = parts.degree.new_zeros(g._members.count, k, k), parts.degree.new_zeros(0, k)
+            return
+        if skip_null and is_tracked(weight) and may_have_bridges(topology, weight):
+            # Joining two components changes which pairs are skipped, so such an edge gets no derivative.
+            labels = label_components(topology, weight)
+            if parts.shift is None or value_range(parts.shift)[1] == 0:
+                g = without_edges(g, lambda tails, heads: labels[tails] != labels[heads])
+                self.parts = parts = normalize(g, norm, tau, mass)
+
+        weight, shift, self._mass = parts.pencil()
+        settings = bool(skip_null), accuracy, working, is_tracked(shift), 1 - parts.power, skip_isolated
+        matrix, vectors, self._tied = eigen(
+            EigenProblem(topology, k + drop, *settings), weight, shift, self._mass, start
+        )
+        self.matrix, self._orthonormal = matrix[:, drop:, drop:], vectors[:, drop:]
+        self.vectors = parts.scale(self._orthonormal, 1 - parts.power)
+
+    @cached_property
+    def has_ties(self) -> bool:
+        """Whether derivatives may pass through a repeated eigenvalue."""
+        return is_tracked(self.matrix) and bool(value_range(self._tied.triu(1))[1])
+
+    def as_given(self, g: Graph) -> tuple[Tensor, Tensor]:
+        """The values and vectors for a caller who gets both, and dropped none."""
+        values, vectors, parts = self.matrix.diagonal(0, 1, 2), self.vectors, self.parts
+        if g.batch is None and self._skips_null and value_range(vectors[:, -1]) == (0, 0):
+            raise ValueError(f"k is too large: the graph has fewer than {values.shape[1]} nonzero eigenvalues")
+        if self.has_ties:
+            found = self.matrix, self._orthonormal, self._tied, self._mass
+            values, vectors = separate_ties(g._members, *found, self._dtype, _movable_sizes(parts, values))
+            vectors = parts.scale(vectors, 1 - parts.power)
+        return g._per_graph(values.to(g.dtype, copy=True)), g._per_node(vectors.to(g.dtype, copy=True))
+
+
+def decompose(g: Graph, k: int, norm: Norm, **settings: Any) -> tuple[Tensor, Tensor]:
+    """The matrix and the vectors of a `Decomposition`."""
+    found = Decomposition(g, k, norm, **settings)
+    return found.matrix, found.vectors
 
 
 def _movable_sizes(parts: Normalized, values: Tensor) -> Tensor:

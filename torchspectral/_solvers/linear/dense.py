@@ -10,6 +10,8 @@ from ..escalation import log
 class DenseSolver:
     """It serves if `is_accurate`, which needs the nodes with edges of each member to be well connected, or shifted."""
 
+    is_exact = True
+
     def __init__(self, topology: DenseTopology, weight: Tensor, shift: Tensor, tol: float, by_degree: bool) -> None:
         self.topology = topology
         matrix = topology.stiffness(weight, shift, torch.float64)
@@ -28,7 +30,7 @@ class DenseSolver:
         if self.is_accurate:
             log.debug("solve: dense Cholesky factors of %d matrices with %d rows", *topology.shape)
 
-    def solve(self, right: Tensor) -> Tensor:
+    def solve(self, right: Tensor, tol: float, by_entry: bool) -> Tensor:
         rhs = self.topology.pad(right) * self.is_present
         rhs = rhs.addcmul_(self.share, rhs.sum(1, keepdim=True), value=-1)
         half = torch.linalg.solve_triangular(self.factor, rhs, upper=False)

@@ -28,22 +28,30 @@ class LaplacianSolver:
     has a closed form, and without a shift it is 0, so the solvers never meet the null space or a tiny shift.
     """
 
-    def __init__(self, network: Network, tol: float, columns: int, exact: bool) -> None:
-        self.network, self.tol = network, max(tol / max(network.large_count, 1) ** 0.5, 1e-15)
+    def __init__(self, network: Network, tol: float, columns: int, work: float | None) -> None:
+        """With `work`, an exact factor is made if it takes at most that many multiply-adds for each node."""
+        self.network = network
         self.matrix: IteratedMatrix | None = None
         self.factor: Cholesky | None = None
         if network.large_count:
-            plan = iterated.plan(network, self.tol, columns)
-            is_worth = exact or plan.method == "factor"
-            if is_worth and self._eliminate_all(
-                math.inf if exact else network.topology.thresholds.solve_factor_work[plan.is_stiff]
-            ):
+            plan = iterated.plan(network, self._share_of(tol), columns)
+            if work is None and plan.method == "factor":
+                work = network.topology.thresholds.solve_factor_work[plan.is_stiff]
+            if work is not None and self._eliminate_all(work):
                 return
             self.matrix = IteratedMatrix(network, plan)
         if network.large_count < network.components.count:
             sizes = np.diff(network.forest.bounds)
             nodes, bounds = network.forest.order[network.is_small.repeat(sizes)], sizes[network.is_small].cumsum()
             self._eliminate(cpu.minimum_degree(network.topology.csr, network.host, nodes, np.append(0, bounds)))
+
+    @property
+    def is_exact(self) -> bool:
+        return self.matrix is None
+
+    def _share_of(self, tol: float) -> float:
+        """For each large component."""
+        return max(tol / max(self.network.large_count, 1) ** 0.5, 1e-15)
 
     def _eliminate(self, order: np.ndarray) -> None:
         network = self.network
@@ -58,27 +66,36 @@ class LaplacianSolver:
             self.matrix = None
         return order is not None
 
-    def _iterated(self, rhs: Tensor) -> Tensor:
+    def _iterated(self, rhs: Tensor, tol: float) -> Tensor:
         try:
-            return rhs if self.matrix is None else iterated_solve(self.matrix, rhs, self.tol)
+            return rhs if self.matrix is None else iterated_solve(self.matrix, rhs, self._share_of(tol))
         except ConvergenceError:
             if not self._eliminate_all((self.network.topology.thresholds.factor_entries / len(rhs)) ** 2 / 2):
                 raise
         return rhs
 
-    def solve(self, right: Tensor) -> Tensor:
-        """For `(n, columns)` in float64."""
+    def solve(self, right: Tensor, tol: float, by_entry: bool) -> Tensor:
+        """For `(n, columns)` in float64. `by_entry` leaves a shifted component's constant to the exact factor."""
         network, components, (n, columns) = self.network, self.network.components, right.shape
         kernels = network.topology.kernels
         right = right if network.units is None else right / network.units[:, None]
+        by_entry = by_entry and self.is_exact and network.is_grounded
+        if by_entry and self.factor is not None and network.ground.all():
+            return self.factor.solve(right).contiguous()
         totals = components.sum(right)
+        if by_entry:
+            totals *= network.ground[:, None] == 0
         rhs = kernels.empty(right, n, kernels.padded_width(columns))
         rhs[:, columns:] = 0
         torch.addcmul(right, network.null.share[:, None], components.spread(totals), value=-1, out=rhs[:, :columns])
-        solution = self._iterated(rhs)
+        solution = self._iterated(rhs, tol)
         if self.factor is not None:
             self.factor.solve(rhs, solution)
-        network.null.remove(solution)
+        if by_entry:
+            is_shifted = components.spread(network.ground[:, None] > 0)
+            solution = solution.where(is_shifted, network.null.remove(solution.clone()))
+        else:
+            network.null.remove(solution)
         solution = solution if solution.shape[1] == columns else solution[:, :columns].clone()
         if network.is_grounded:
             solution += components.spread(torch.where(network.ground[:, None] > 0, totals / network.ground[:, None], 0))
@@ -90,12 +107,14 @@ class SymmetricSystem:
 
     Attributes:
         exact: eliminate components of every size.
+        is_kept: spend more on an exact factor, and keep its accuracy in each entry.
         by_degree: centre right-hand sides and solutions by degree, where only differences of potential matter. A
             plain mean would drown them in the huge potential of a node that is barely attached.
     """
 
     def __init__(self, topology: Structure, tol: float, by_degree: bool) -> None:
         self.topology, self.tol, self.by_degree, self.exact = topology, tol, by_degree, False
+        self.is_kept = False
         self._solvers: dict[tuple[int, int], tuple[LaplacianSolver | DenseSolver, Tensor, Tensor]] = {}
 
     def solver(self, weight: Tensor, shift: Tensor, columns: int) -> LaplacianSolver | DenseSolver:
@@ -110,10 +129,14 @@ class SymmetricSystem:
             if (dense := DenseSolver(topology, weight, shift, self.tol, self.by_degree)).is_accurate:
                 return dense
             topology, weight = topology.sparse(weight)
-        return LaplacianSolver(Network(topology, weight, shift, self.by_degree), self.tol, columns, self.exact)
+        each, total = topology.thresholds.kept_factor_work
+        work = math.inf if self.exact else max(each, total / topology.num_nodes) if self.is_kept else None
+        return LaplacianSolver(Network(topology, weight, shift, self.by_degree), self.tol, columns, work)
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
-        return self.solver(weight, shift, right.shape[1]).solve(right) if right.numel() else torch.zeros_like(right)
+        if not right.numel():
+            return torch.zeros_like(right)
+        return self.solver(weight, shift, right.shape[1]).solve(right, self.tol, self.is_kept)
 
 
 class RowwiseSystem(SymmetricSystem):
