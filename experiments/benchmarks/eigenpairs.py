@@ -8,6 +8,8 @@ from . import common
 from .common import EdgeList, best_of, best_time, milliseconds, timed
 from .eigen_peers import PAIRS, passes, tuned_times
 
+TOL = 1e-3
+"""What every result is held to. Our default goes further on crowded spectra."""
 REAL = [
     "cora",
     "citeseer",
@@ -25,10 +27,10 @@ REAL += [f"walshaw_{name}" for name in ("3elt", "4elt", "uk", "add20", "t60k")]
 def checked_time(edges: EdgeList, init: torch.Tensor | None = None) -> tuple[float, torch.Tensor, torch.Tensor]:
     """Our time, our vectors, and the float64 eigenvalues that every result is held to."""
     reference = ts.eigenpairs(ts.Graph(*edges).to(torch.float64), PAIRS, tol=1e-6)[0]
-    values, vectors = ts.eigenpairs(ts.Graph(*edges), PAIRS, init=init)
+    values, vectors = ts.eigenpairs(ts.Graph(*edges), PAIRS, init=init, tol=TOL)
     if not passes(edges, reference.numpy(), values.numpy(), vectors.numpy()):
         raise RuntimeError("torchspectral failed the accuracy test")
-    return best_time(lambda: ts.eigenpairs(ts.Graph(*edges), PAIRS, init=init)), vectors, reference
+    return best_time(lambda: ts.eigenpairs(ts.Graph(*edges), PAIRS, init=init, tol=TOL)), vectors, reference
 
 
 def backward_time(edges: EdgeList) -> float:
@@ -36,7 +38,7 @@ def backward_time(edges: EdgeList) -> float:
 
     def measure() -> float:
         g = ts.Graph(*edges._replace(weight=edges.weight.clone().requires_grad_()))
-        vectors = ts.eigenpairs(g, PAIRS)[1]
+        vectors = ts.eigenpairs(g, PAIRS, tol=TOL)[1]
         return timed(lambda: vectors.backward(upstream))[0]
 
     return best_of(measure)

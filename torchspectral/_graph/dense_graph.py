@@ -38,6 +38,10 @@ class DenseGraph(Graph):
         self._selected = mask
         self._structure = DenseTopology(loops.shape, None if mask is None else mask.view(loops.shape), loops.device)
 
+    @property
+    def _is_whole(self) -> bool:
+        return self._listing == "all" and self._structure.mask is None
+
     @cached_property
     @untracked()
     def _places(self) -> Tensor:
@@ -52,6 +56,8 @@ class DenseGraph(Graph):
     @cached_property
     @untracked()
     def _edge_index(self) -> Tensor:  # type: ignore[override]
+        if self._is_whole:
+            return torch.stack(torch.broadcast_tensors(*self._structure.long_ends)).flatten(1)
         edges = matrix_entries(self._places, self._node_shape[-1])
         return edges if self._view is None else self._view.names[edges]
 
@@ -64,8 +70,7 @@ class DenseGraph(Graph):
     def _weight(self) -> Tensor:  # type: ignore[override]
         weight, loops = self._matrices
         full = weight if self._listing == "upper" else torch.diagonal_scatter(weight, loops, 0, 1, 2)
-        is_whole = len(self._places) == full.numel()
-        return (full.flatten() if is_whole else full.flatten().index_select(0, self._places)).to(self._given)
+        return (full.flatten() if self._is_whole else full.flatten().index_select(0, self._places)).to(self._given)
 
     @property
     @untracked()

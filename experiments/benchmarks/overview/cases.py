@@ -126,6 +126,7 @@ FUNCTIONS = {
         False,
     ),
     "eigenpairs": _spectral(lambda j: ts.eigenpairs(j.g, PAIRS), PAIRS, True),
+    "eigenbasis": _spectral(lambda j: ts.eigenbasis(j.g, PAIRS).values, PAIRS, True),
     "spectral_embedding": _spectral(lambda j: ts.spectral_embedding(j.g, PAIRS - 1), PAIRS),
     "diffusion_map": _spectral(lambda j: ts.diffusion_map(j.g, PAIRS - 1), PAIRS),
     "commute_embedding": _spectral(lambda j: ts.commute_embedding(j.g, PAIRS - 1), PAIRS, normalized=False),
@@ -166,6 +167,10 @@ FUNCTIONS = {
     ),
     "solve": Case(
         lambda j: ts.solve(j.g, j.f), solvers(lambda j, factor: peers.pseudo_solve(j, factor, j.f.numpy()[:, None]))
+    ),
+    "factorize": Case(
+        lambda j: ts.factorize(j.g).solve(j.f),
+        solvers(lambda j, factor: peers.pseudo_solve(j, factor, j.f.numpy()[:, None])),
     ),
     "harmonic": Case(lambda j: ts.harmonic(j.g, j.f, j.mask), solvers(peers.harmonic)),
     "propagate_labels": Case(

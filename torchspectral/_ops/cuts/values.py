@@ -11,7 +11,7 @@ from ..._autograd.constant import constant
 from ..._autograd.signs import downhill_currents
 from ..._autograd.weights import degrees, merged_weight, structure_of
 from ..._compat import eager
-from ..._graph import Graph, GraphLike, Topology, checks
+from ..._graph import DenseTopology, Graph, GraphLike, Structure, Topology, checks
 from ..._graph.convert import graph_for_signal
 from ..channels import Channels
 from ..normalize import require_undirected, with_loops
@@ -20,7 +20,7 @@ Objective = Literal["cut", "expansion", "conductance", "ratio", "normalized"]
 OBJECTIVES = get_args(Objective)
 
 
-def _sizes(topology: Topology, objective: Objective, weight: Tensor, loops: Tensor | None) -> Tensor:
+def _sizes(topology: Structure, objective: Objective, weight: Tensor, loops: Tensor | None) -> Tensor:
     checks.one_of("objective", objective, OBJECTIVES)
     if objective in ("conductance", "normalized"):
         return with_loops(topology, weight, loops)
@@ -43,9 +43,13 @@ def _quotient(objective: Objective, cut: Tensor, inside: Tensor, outside: Tensor
 
 def cut_values(g: Graph, masks: Tensor, objective: Objective) -> Tensor:
     """`(members, columns)` in float64, for boolean `masks` of shape `(n, columns)`."""
-    topology, (weight, loops), inside = g._topology, merged_weight(g), masks.double()
+    (topology, weight, loops), inside = structure_of(g), masks.double()
     members, sizes = topology.members, _sizes(topology, objective, weight, loops)[:, None]
-    cut = members.sum(inside * downhill_currents(topology, inside, weight))
+    if isinstance(topology, DenseTopology):
+        leaving = topology.unpad(weight @ topology.pad(1 - inside).to(weight.dtype))
+    else:
+        leaving = downhill_currents(topology, inside, weight)
+    cut = members.sum(inside * leaving)
     return _quotient(objective, cut, members.sum(sizes * inside), members.sum(sizes * (1 - inside)))
 
 
