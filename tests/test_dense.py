@@ -105,3 +105,27 @@ def test_a_dense_graph_is_a_copy_that_can_be_saved_and_moved():
         assert_close(ts.degree(other)[1], expected, 1e-6)
         assert ts.degree(other)[0, 4] == 0 and other.num_edges == 41 and other.batch.tolist() == [0] * 5 + [1] * 5
     assert g.edge_index is not ts.as_graph(stack).edge_index
+
+
+@pytest.mark.parametrize("build", [lambda x: ts.as_graph(x @ x.T), ts.gaussian_graph])
+def test_the_listed_weights_count_once_they_are_read(build):
+    x = torch.rand(6, 2, dtype=torch.float64, requires_grad=True)
+    g = build(x.detach())
+    before = ts.degree(g)
+    g.weight.mul_(2)
+    assert_close(ts.degree(g), 2 * before)
+    with torch.no_grad():
+        weight = (g := torch.enable_grad()(build)(x)).weight
+    assert all(grad.any() for grad in gradient(ts.degree(g).square().sum(), weight, x))
+
+
+def test_what_is_made_in_inference_mode_still_trains():
+    a, x = affinities(9).detach(), torch.randn(9, dtype=torch.float64, requires_grad=True)
+    with torch.inference_mode():
+        g, basis, factor = ts.as_graph(a), ts.eigenbasis(a, 9), ts.factorize(a)
+    for actual, expected in (
+        (ts.heat(g, x, 1), ts.heat(a, x, 1)),
+        (basis.heat(x, 1), ts.heat(a, x, 1)),
+        (factor.solve(x), ts.solve(a, x)),
+    ):
+        assert_same(actual, expected, [x], 1e-8)

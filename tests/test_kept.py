@@ -1,5 +1,6 @@
 """An `Eigenbasis` and a `Factor`, against dense algebra."""
 
+import copy
 import logging
 
 import oracle
@@ -101,6 +102,7 @@ def test_a_graph_that_fills_in_keeps_its_preconditioner(caplog):
         (lambda g: ts.eigenbasis(g, 2).heat(torch.ones(4), -1), "t must be"),
         (lambda g: ts.eigenbasis(g, 2).diagonal(torch.log), "must be finite"),
         (lambda g: ts.nn.HeatDiffusion()(torch.ones(4), ts.eigenbasis(g, 2), g.weight), "belong in ts.eigenbasis"),
+        (lambda g: ts.nn.HeatDiffusion(1, "none")(torch.ones(4), ts.eigenbasis(g, 2)), "was made with 'sym'"),
         (lambda g: ts.factorize(g, shift=-1), "shift must be"),
         (lambda g: ts.factorize(g).solve(torch.ones(4) / 0), "b must be finite"),
         (lambda g: ts.factorize(ts.as_graph(g, directed=True)), "undirected"),
@@ -109,3 +111,20 @@ def test_a_graph_that_fills_in_keeps_its_preconditioner(caplog):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(ts.graphs.path(4))
+
+
+@pytest.mark.parametrize("link", [1e-4, 1e-6, 1e-7, 1e-9, 1e-12, 1e-20])
+def test_float32_gradients_of_faint_edges_between_clusters(link):
+    side, leaf, x = torch.arange(14) < 4, torch.rand(14, 14), torch.randn(14)
+    leaf = ((leaf + leaf.T) * torch.where(side[:, None] == side, 1, link)).requires_grad_()
+    a = (leaf + leaf.T) / 2
+    expected = torch.matrix_exp(-oracle.laplacian(a.double(), "sym")) @ x.double()
+    for actual in (ts.eigenbasis(a, 14).heat(x, 1), ts.spectral_filter(a, x, lambda v: (-v).exp(), k=14)):
+        check(actual, expected, leaf, tol=3e-4)
+
+
+def test_a_factor_can_be_copied_and_saved():
+    g, b = ts.as_graph(oracle.learnable(oracle.zoo("path")), mask=torch.arange(7) != 6), torch.randn(7)
+    factor = ts.factorize(g, shift=0.5)
+    for other in (copy.deepcopy(factor), reloaded(factor)):
+        assert_close(other.solve(b), ts.solve(g, b, shift=0.5), 1e-6)

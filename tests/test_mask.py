@@ -131,3 +131,9 @@ def test_pygs_dense_batches_with_tiny_and_empty_graphs():
     assert_close(values, torch.cat([ts.eigenpairs(g, 3)[0], torch.zeros(1, 3)]))
     assert_close(vectors[mask], ts.eigenpairs(g, 3)[1])
     assert gradient(vectors.sin().sum(), half)[0].isfinite().all()
+
+
+def test_eigsh_of_a_masked_laplacian():
+    g = ts.as_graph(affinities(10), mask=MASK[0])
+    for pair in zip(ts.eigsh(ts.laplacian(g), 3), ts.eigenpairs(g, 3), strict=True):
+        assert_close(*pair)

@@ -126,7 +126,7 @@ __all__ = [
     "tv_spectrum",
 ]
 
-torch.serialization.add_safe_globals([Eigenbasis, Graph, Grid, LaplacianOperator, Relaxation, TVSpectrum])
+torch.serialization.add_safe_globals([Eigenbasis, Factor, Graph, Grid, LaplacianOperator, Relaxation, TVSpectrum])
 
 
 def __getattr__(name: str) -> ModuleType:

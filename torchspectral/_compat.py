@@ -35,6 +35,14 @@ def untracked() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def keepable() -> Iterator[None]:
+    """Make tensors that can take part in training later, even under `inference_mode`."""
+    is_recording = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(is_recording):
+        yield
+
+
 def raw(tensor: Tensor) -> Tensor:
     """The values behind a tensor; under `vmap`, those of all samples. Use it inside `untracked`."""
     return torch.func.debug_unwrap(tensor).detach()

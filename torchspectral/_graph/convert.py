@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._compat import eager, is_tracked, raw, untracked, value_range
+from .._compat import eager, is_tracked, keepable, raw, untracked, value_range
 from .._kernels import kernels_for, thresholds_for
 from . import checks
 from .dense_graph import DenseGraph, matrix_entries
@@ -186,6 +186,7 @@ def _check_square(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> None:
         )
 
 
+@keepable()
 def _from_dense(matrix: Tensor, directed: bool | None, mask: Any) -> Graph:
     _check_square(matrix.shape, (2, 3))
     if matrix.numel() > MAX_ENTRIES:

@@ -80,6 +80,14 @@ class DenseGraph(Graph):
         return DenseTopology(self._structure.shape, None, self.device).members
 
     @property
+    def weight(self) -> Tensor:
+        """A caller may change these or ask for their gradient, so from here on the graph is held as their list."""
+        with torch.inference_mode(False), torch.enable_grad():
+            listed = self._listed()
+        self.__dict__, self.__class__ = vars(listed), Graph  # type: ignore[assignment]
+        return listed.weight
+
+    @property
     def num_nodes(self) -> int:
         return self._structure.num_nodes if self._selected is None else len(self._selected)
 

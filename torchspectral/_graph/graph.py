@@ -68,7 +68,10 @@ class Graph:
             num_nodes = math.prod(np.shape(mask))
         self._topology = Topology.checked(self._edge_index, num_nodes, batch, bool(directed))
         self._node_shape: tuple[int, ...] = (self._topology.num_nodes,)
-        self._selected = None if mask is None else checked_mask(mask, self._node_shape, self.device)
+        if mask is not None:  # That of a dense batch has two axes.
+            self._selected = checked_mask(
+                checks.tensor("mask", mask, self.device).flatten(), self._node_shape, self.device
+            )
 
     @property
     def edge_index(self) -> Tensor:
@@ -130,7 +133,7 @@ class Graph:
 
     def __repr__(self) -> str:
         facts = [f"num_nodes={self.num_nodes}", f"num_edges={self.num_edges}"]
-        facts += [f"weight={self.weight.dtype}"] * (self._weight is not None)
+        facts += [] if (weight := self._weight) is None else [f"weight={weight.dtype}"]
         facts += [f"num_graphs={self._members.count}"] * (self.batch is not None)
         facts += [] if self._selected is None else [f"masked={int((~self._selected).sum())}"]
         facts += ["directed=True"] * self.directed + [f"device='{self.device}'"] * (self.device.type != "cpu")

@@ -59,6 +59,8 @@ class HeatDiffusion(SignalLayer):
             raise ValueError(
                 "with an Eigenbasis, weight, batch, mass and tau belong in ts.eigenbasis, and degree has no use"
             )
+        if self.norm not in ("sym", graph._norm):
+            raise ValueError(f"this layer has norm={self.norm!r}, but the Eigenbasis was made with {graph._norm!r}")
         return graph.heat(x, self.t)
 
     def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:

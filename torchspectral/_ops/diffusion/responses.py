@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from ..._autograd.constant import with_derivative_of
 from ..._compat import is_tracked, map_tensors, value_range, vjp
 from ..._graph import checks
 from ..randomness import seeded, uniform
@@ -17,6 +18,7 @@ Response = Callable[[Tensor], Tensor]
 
 SURVEY_DEGREE = 2**13
 """Its points lie less than 1/5000 of the spectrum apart."""
+_ROUNDING = torch.finfo(torch.float32).eps
 _NUDGE = 0.03
 _ROUGH_DEGREE = 512
 """It follows a kink to about 1e-4."""
@@ -97,15 +99,23 @@ def checked_response(fn: Any, dtype: torch.dtype, flatten: Callable[[str, Tensor
     return response
 
 
-def derivatives_at(response: Response, values: Tensor, with_slopes: bool) -> list[Tensor]:
-    """`(B, k, ·)` gains at `(B, k)` values, and `with_slopes` their first two derivatives, for `apply_function`."""
+def derivatives_at(response: Response, values: Tensor, with_slopes: bool, polish: bool) -> list[Tensor]:
+    """`(B, k, ·)` gains at `(B, k)` values, and `with_slopes` their first two derivatives, for `apply_function`.
+
+    `polish` restores the differences from the first gain that a float32 response has rounded away.
+    """
     points = values.reshape(-1, 1)
     if is_tracked(values) and value_range(points.abs())[0] == 0:
         # A root is infinitely steep at 0, but a null eigenvalue does not move.
         points = points.where(_slope(response)(points.detach()).isfinite().all(1, keepdim=True), points.detach())
     slopes = [_slope(response), _slope(_slope(response))] if with_slopes else []
     derivatives = [response(points).double(), *(slope(points).double().nan_to_num(0.0, 0.0, 0.0) for slope in slopes)]
-    return [part.unflatten(0, values.shape) for part in derivatives]
+    gains, *rest = (part.unflatten(0, values.shape) for part in derivatives)
+    if polish:
+        own, first = gains.detach(), values.detach()[:, :1]
+        line = own[:, :1] + _slope(response)(first).detach()[:, None] * (values.detach() - first)[:, :, None]
+        gains = with_derivative_of(gains, line.where((line - own).abs() <= 2 * _ROUNDING * own.abs(), own))
+    return [gains, *rest]
 
 
 def _slope(response: Response) -> Response:

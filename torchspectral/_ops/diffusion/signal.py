@@ -105,9 +105,9 @@ class Signal(Channels):
         """The response on the k lowest eigenpairs, and their eigenvalues."""
         parts, members = self.parts, self.parts.topology.members
         dtype = self.rows.dtype if tol is None else torch.float64
-        found = Decomposition(self.graph, k, self.norm, tol=tol, dtype=dtype, parts=parts)
+        found = Decomposition.for_filters(self.graph, k, self.norm, tol=tol, dtype=dtype, parts=parts)
         matrix, vectors, values = found.matrix, found.vectors, found.matrix.diagonal(0, 1, 2)
-        derivatives = derivatives_at(response, values, found.has_ties)
+        derivatives = derivatives_at(response, values, found.has_ties, found.is_widened)
         along = members.gram(vectors, parts.scale(self.rows.to(vectors.dtype), 2 * parts.power - 1)).double()
         return members.combine(vectors, apply_function(matrix, derivatives, along)), values
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._autograd.solve import linear_solve
-from ..._compat import eager
+from ..._compat import eager, keepable
 from ..._graph import DenseGraph, Graph, GraphLike, as_graph, checks
 from ..channels import Channels
 from .circuit import Circuit, solve_tolerance
@@ -63,11 +63,21 @@ class Factor:
         shift = self._circuit.graph._per_node(self._circuit.shift)
         return Factor(self._graph.to(target), shift if isinstance(target, torch.dtype) else shift.to(target))
 
+    def __reduce__(self) -> tuple:
+        """A copy, or a saved one, is computed again from the weights, without their gradients."""
+        g = self._graph._listed()
+        shift = self._circuit.graph._per_node(self._circuit.shift.detach())
+        return Factor, (g if g._weight is None else g.with_weight(g._weight.detach()), shift)
+
     def __repr__(self) -> str:
         return f"Factor({self._graph}, is_exact={self.is_exact})"
 
 
+Factor.__module__ = "torchspectral"  # Saved files name it, so they open wherever this file moves.
+
+
 @eager
+@keepable()
 def factorize(g: GraphLike, *, shift: checks.Scalar = 0) -> Factor:
     """Factor `L + diag(shift)` for `L = D − A`, once for any number of solves.
 
@@ -77,7 +87,7 @@ def factorize(g: GraphLike, *, shift: checks.Scalar = 0) -> Factor:
 
     Args:
         g: an undirected graph, in any form that `as_graph` takes.
-        shift: at least 0, as a scalar or `(n,)`.
+        shift: at least 0, as a scalar or `(n,)`. For one in each channel, use `solve`.
 
     Returns:
         A `Factor`, with `solve`. Gradients reach the weights and `shift`.

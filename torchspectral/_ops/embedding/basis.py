@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._compat import eager, is_tracked, untracked
+from ..._compat import eager, is_tracked, keepable, untracked
 from ..._graph import Graph, GraphLike, Segments, checks, read_graph
 from ..._graph.segments import EqualSegments
 from ..channels import Channels
@@ -20,11 +20,12 @@ class Eigenbasis:
     """What `eigenbasis` returns: a snapshot of k eigenpairs, which `torch.save` can store.
 
     Attributes:
-        values: `(k,)`, or `(B, k)` for a batch, as from `eigenpairs`.
+        values: for reading; `(k,)`, or `(B, k)` for a batch, as from `eigenpairs`.
         vectors: `(n, k)`, or `(B, n, k)` for a dense batch.
     """
 
-    def __init__(self, g: Graph, found: Decomposition) -> None:
+    def __init__(self, g: Graph, found: Decomposition, norm: Norm) -> None:
+        self._norm = norm
         whole, (self.values, self.vectors) = g if g._view is None else g._view.graph, found.as_given(g)
         self._batch, self._mask = whole.batch if len(g._node_shape) == 1 else None, whole.mask
         vectors = found.vectors
@@ -33,6 +34,7 @@ class Eigenbasis:
             for rows in (vectors, found.parts.scale(vectors, 2 * found.parts.power - 1))
         )
         self._matrix, self._has_ties = found.matrix, found.has_ties
+        self._is_widened = found.is_widened
         self._lay_out()
 
     @untracked()
@@ -47,7 +49,7 @@ class Eigenbasis:
         values = self._matrix.diagonal(0, 1, 2)
         if len(values) > 1 or self._mask is not None:
             values = values.where(values.cummax(1).values == values, values[:, :1])
-        return derivatives_at(response, values, self._has_ties and is_tracked(self._matrix))
+        return derivatives_at(response, values, self._has_ties and is_tracked(self._matrix), self._is_widened)
 
     def _signal(self, x: Any) -> Channels:
         signal = Channels(self._nodes, "x", x)
@@ -124,6 +126,8 @@ class Eigenbasis:
 
     def to(self, target: torch.device | str | torch.dtype) -> "Eigenbasis":
         """The basis on another device, or in another floating-point type."""
+        if isinstance(target, torch.dtype) and not target.is_floating_point:
+            raise TypeError(f"an Eigenbasis needs a floating-point type, got {target}")
         other, is_type = copy.copy(self), isinstance(target, torch.dtype)
         other.values, other.vectors = self.values.to(target), self.vectors.to(target)
         # Half precision computes in float32.
@@ -142,12 +146,12 @@ class Eigenbasis:
 
     def __getstate__(self) -> dict[str, Any]:
         tensors = {name: getattr(self, name).detach() for name in ("values", "vectors", "_right", "_left", "_matrix")}
-        return {"format": 1, **tensors, "_batch": self._batch, "_mask": self._mask}
+        return {"format": 1, **tensors, "_batch": self._batch, "_mask": self._mask, "_norm": self._norm}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if (version := state.pop("format")) != 1:
             raise ValueError(f"this Eigenbasis was saved in format {version}; upgrade torchspectral to open it")
-        vars(self).update(state, _has_ties=False)
+        vars(self).update(state, _has_ties=False, _is_widened=False)
         self._lay_out()
 
     def __repr__(self) -> str:
@@ -158,6 +162,7 @@ Eigenbasis.__module__ = "torchspectral"  # Saved files name it, so they open whe
 
 
 @eager
+@keepable()
 def eigenbasis(
     g: GraphLike,
     k: int,
@@ -188,5 +193,7 @@ def eigenbasis(
     torch.Size([100, 4])
     """
     g = require_undirected(read_graph(g))
-    found = Decomposition(g, within_size(g, k), norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass)
-    return Eigenbasis(g, found)
+    found = Decomposition.for_filters(
+        g, within_size(g, k), norm, skip_null=skip_null, init=init, tol=tol, tau=tau, mass=mass
+    )
+    return Eigenbasis(g, found, norm)

@@ -19,6 +19,8 @@ from ..._solvers.eigen.ties import tie_width
 from ..._solvers.operator import row_bounds
 from ..normalize import Norm, Normalized, normalize, require_undirected, without_edges
 
+_FAINT = 1e-5
+
 
 @eager
 def eigenpairs(
@@ -93,7 +95,10 @@ class Decomposition:
         matrix: the `(B, k, k)` matrix of `eigen`.
         vectors: `(n, k)`, scaled as the normalization asks.
         parts: the normalized graph, which a caller who has it may pass.
+        is_widened: whether `for_filters` has gone to float64.
     """
+
+    is_widened = False
 
     def __init__(
         self,
@@ -140,6 +145,20 @@ class Decomposition:
         )
         self.matrix, self._orthonormal = matrix[:, drop:, drop:], vectors[:, drop:]
         self.vectors = parts.scale(self._orthonormal, 1 - parts.power)
+
+    @classmethod
+    def for_filters(cls, g: Graph, k: int, norm: Norm, **settings: Any) -> "Decomposition":
+        """In float64 if need be: a filter's gradient divides by the gaps, which faint edges make tiny."""
+        found = cls(g, k, norm, **settings)
+        if found.vectors.dtype == torch.float64 or not is_tracked(found.matrix):
+            return found
+        values = found.matrix.detach().diagonal(0, 1, 2)
+        if not value_range((values > 0) & (values < _FAINT * values.amax(1, keepdim=True)))[1]:
+            return found
+        settings["dtype"] = torch.float64
+        wide = cls(g, k, norm, **settings)
+        wide._dtype, wide.is_widened = found._dtype, True
+        return wide
 
     @cached_property
     def has_ties(self) -> bool:

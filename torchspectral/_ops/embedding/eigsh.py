@@ -169,9 +169,12 @@ def eigsh(
     """
     checks.one_of("which", which, ("smallest", "largest"))
     k, sign = checks.integer("k", k), 1.0 if which == "smallest" else -1.0
-    dtype = None
+    dtype, core = None, None
     if isinstance(matrix, LaplacianOperator):  # Rounded entries would blur its small eigenvalues.
-        dtype, matrix = matrix._graph.dtype, matrix._sparse(torch.float64)
+        core, matrix = matrix._graph._core(), matrix._sparse(torch.float64)
+        dtype = core.dtype
+        if core._view is not None and matrix.dim() == 2:
+            matrix = matrix.index_select(0, core._view.nodes).index_select(1, core._view.nodes)
     if hasattr(matrix, "matmat"):
         operator, like = matrix, torch.empty(matrix.shape[0], dtype=torch.float64)
         matrix = lambda x: operator @ x.numpy()  # noqa: E731
@@ -191,6 +194,7 @@ def eigsh(
         sigma = sigma if sigma is None else sign * checks.number("sigma", sigma)
         seen = torch.promote_types(dtype, torch.float32)
         values, vectors = lowest_pairs(sign * entries, index, n, k, tol=tol, sigma=sigma, dtype=seen)
+    vectors = vectors if core is None else core._per_node(vectors)
     return (sign * values.diagonal()).to(dtype), vectors.to(dtype, copy=True)
 
 
