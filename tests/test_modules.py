@@ -113,6 +113,17 @@ def test_pictures_show_the_data():
     matplotlib.pyplot.close("all")
 
 
+def test_plots_leave_out_masked_nodes():
+    g, x, pos = ts.as_graph(ts.graphs.path(6), mask=torch.arange(6) < 4), torch.arange(6.0), torch.randn(6, 2)
+    for ax in (ts.plot.signal(g, x), ts.plot.signal(g, x, pos), ts.plot.frames(g, [x])[0]):
+        lines, dots = ax.collections
+        assert len(lines.get_segments()) == 3 and dots.get_array().tolist() == [0, 1, 2, 3]
+    assert ts.plot.sweep(g, x).lines[1].get_xdata() == [2]
+    dots = ts.plot.signal(torch.ones(2, 3, 3), x.view(2, 3), pos.view(2, 3, 2)).collections[1]
+    assert dots.get_array().tolist() == x.tolist() and dots.get_offsets().tolist() == pos.tolist()
+    matplotlib.pyplot.close("all")
+
+
 def test_a_progress_bar(capsys):
     ts.rayleigh_flow(ts.graphs.path(5), torch.arange(5.0), steps=3, progress=True)
     assert "3/3" in capsys.readouterr().err

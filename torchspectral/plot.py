@@ -8,7 +8,7 @@ import torch
 from ._autograd.weights import merged_weight
 from ._compat import eager
 from ._extras import needs
-from ._graph import Graph, GraphLike, as_graph, checks
+from ._graph import Graph, GraphLike, as_graph, checks, read_graph
 from ._graph.grid import Grid
 from ._ops.cuts.values import Objective, level_values, node_sizes
 from ._ops.embedding.eigenmaps import spectral_embedding
@@ -63,10 +63,13 @@ def _scatter(ax: Any, points: np.ndarray, values: np.ndarray | None, style: dict
     )
 
 
+@torch.no_grad()
+def _embedded(g: Graph) -> torch.Tensor:
+    return spectral_embedding(g, 2)
+
+
 def _positions(g: Graph, pos: Any) -> np.ndarray:
-    if pos is None:
-        return _array("pos", spectral_embedding(detached(require_undirected(g)), 2))
-    pos = list(pos.values()) if isinstance(pos, dict) else pos
+    pos = _embedded(g) if pos is None else list(pos.values()) if isinstance(pos, dict) else pos
     points = _array("pos", g._rows("pos", checks.tensor("pos", pos).to(g.device)))
     if points.shape[1] < 2:
         raise ValueError(f"pos must have two columns, got {points.shape[1]}")
@@ -84,7 +87,9 @@ def signal(
             raise ValueError(f"x must be one channel in the shape of the grid, which must have two dimensions: {g}")
         shown = ax.imshow(values.reshape(g.shape), **_colours(values, style))
     else:
-        g = as_graph(g)
+        g = read_graph(g)
+        if values is not None and (g._view is not None or len(g._node_shape) > 1):
+            values = _array("x", g._rows("x", values))
         points, present = _positions(g, pos), merged_weight(g)[0] > 0
         ends = g._topology.ends[:, present].numpy(force=True).T
         ax.add_collection(
@@ -118,8 +123,8 @@ def spectrum(values: Any, *, ax: Any = None, **style: Any) -> Any:
 @eager
 def sweep(g: GraphLike, score: Any, objective: Objective = "conductance", *, ax: Any = None, **style: Any) -> Any:
     """The objective of each level set `score > t` against its size, with a dot on the best."""
-    g = detached(require_lone(require_undirected(as_graph(g))))
-    column = g._column("score", _array("score", score)).double()
+    g = require_lone(require_undirected(read_graph(g)))
+    column, g = g._column("score", _array("score", score)).double(), detached(g)
     values = _array(
         "score", level_values(g._topology, objective, merged_weight(g)[0], node_sizes(g, objective), column)[0]
     )
@@ -141,7 +146,8 @@ def frames(g: GraphLike | Grid, states: Any, pos: Any = None, *, count: int = 5,
     """`count` evenly spaced states of a flow, in a row and on one colour scale. Returns an array of axes."""
     values = _array("states", states)
     steps = np.unique(np.linspace(0, len(values) - 1, checks.integer("count", count)).round().astype(int))
-    pos = None if isinstance(g, Grid) else _positions(g := as_graph(g), pos)
+    if pos is None and not isinstance(g, Grid):
+        pos = _embedded(g := as_graph(g))
     axes = pyplot.subplots(1, len(steps), figsize=(2.2 * len(steps), 2.4), layout="constrained", squeeze=False)[1][0]
     style = _colours(values, style)
     for ax, step in zip(axes, steps, strict=True):
