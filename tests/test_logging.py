@@ -19,6 +19,9 @@ import torchspectral as ts
         (lambda: ts.solve(ts.graphs.path(9), torch.ones(9)), "solve: exact elimination of 9 nodes"),
         (lambda: ts.solve(ts.graphs.expander(30_000), torch.randn(30_000)), "steps, at a residual of"),
         (lambda: ts.heat(ts.graphs.path(9), torch.ones(9), 1), "Chebyshev series of degree"),
+        (lambda: ts.tv_prox(ts.graphs.path(9), torch.randn(9), 1), "finished exactly by maximum flows"),
+        (lambda: ts.tv_prox(ts.graphs.path(9), torch.randn(9), 1, huber=0.1), "Newton steps, at a gap of"),
+        (lambda: ts.tv_prox(ts.Grid((5, 5)), torch.randn(5, 5), 1), "primal–dual steps, at a gap of"),
     ],
 )
 def test_methods_are_logged(caplog, call, expected):

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..._graph import Topology
 from ..._kernels import cpu
 from ..errors import ConvergenceError
+from ..escalation import log
 from ..linear.laplacian import SymmetricSystem
 
 _NEWTON_STEPS = 200
@@ -96,9 +97,10 @@ class GraphProx:
     def _exact(self, flow: Tensor, u: Tensor, tol: float) -> tuple[Tensor, Tensor]:
         topology = self.topology
         # Maximum flows are sequential, so other devices first see how far sweeps get.
-        for _ in range(topology.thresholds.tv_rounds_without_flows):
+        for done in range(1, topology.thresholds.tv_rounds_without_flows + 1):
             self._sweep(flow, u)
-            if self._gap(flow, snapped := self._snapped(flow, u)) <= tol:
+            if (gap := self._gap(flow, snapped := self._snapped(flow, u))) <= tol:
+                log.debug("TV prox: converged after %d rounds of dual sweeps, at a gap of %.1e", done, gap)
                 return flow, snapped
         # Sweeps pay until u has all but settled. On dense graphs they cost more and help less.
         for _ in range(max(2, min(_SPARSE_ROUNDS * len(u) // len(flow), _SPARSE_ROUNDS))):
@@ -108,6 +110,7 @@ class GraphProx:
                 break
         on_host = [part.cpu() for part in (topology.ends, self.capacity, self.mass, self.f, flow, u)]
         flow, u = cpu.level_exactly(topology.csr, tol if topology.members.count == 1 else 0.0, *on_host)
+        log.debug("TV prox: dual sweeps, finished exactly by maximum flows")
         flow, u = flow.to(self.f.device), u.to(self.f.device)
         return flow, self._snapped(flow, u)
 
@@ -119,8 +122,9 @@ class GraphProx:
         while tol < gap < previous / 2:
             self._sweep(flow, u)
             previous, gap = gap, self._gap(flow, u)
-        for _ in range(_NEWTON_STEPS):
+        for done in range(_NEWTON_STEPS):
             if gap <= tol or _ROUNDING >= gap > previous / 2:
+                log.debug("Huber prox: converged after dual sweeps and %d Newton steps, at a gap of %.1e", done, gap)
                 return flow, u
             flow, u = self._newton_step(flow, u)
             previous, gap = gap, self._gap(flow, u)

@@ -57,6 +57,7 @@ class GridProx:
             u, gap = self._best(flow, state[2].double())
             unfinished = (gap > (goal if done < polish else tol)) & (self.lam > 0)
             if not unfinished.any():
+                log.debug("prox on a Grid: converged after %d primal–dual steps, at a gap of %.1e", done, gap.max())
                 return u, flow
             if done > _MAX_STEPS:
                 raise ConvergenceError(f"the prox on a Grid stalled at a relative gap of {gap.max():.1e}; raise tol")
