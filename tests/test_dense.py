@@ -88,6 +88,24 @@ def test_matrices_on_which_lanczos_fails(name, dtype):
     assert gradient(ts.eigenpairs(a, 7)[1][0].sum(), a)[0].isfinite().all()
 
 
+@pytest.mark.parametrize("link", [1e-3, 1e-5, 1e-7, 1e-10])
+@pytest.mark.parametrize("n", [30, 400])
+def test_tiny_eigenvalues_of_separate_clusters_in_float32(n, link):
+    side, noise = torch.arange(n) % 3, torch.rand(n, n)
+    a = ((noise + noise.T) * torch.where(side[:, None] == side, 1, link)).float()
+    expected = oracle.eigenpairs(a.double(), "sym")[0][1:5]
+    assert_close(ts.eigenpairs(a, 5)[0][1:] / expected, torch.ones(4), 2e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 2), (3, 7)])
+def test_the_layout_of_full_matrices_is_that_of_their_list(shape):
+    stack = affinities(*shape)
+    g = ts.as_graph(stack)
+    ours, merged = g._topology, ts.Graph(g.edge_index)._topology
+    for name in ("ends", "pair_of", "share", "repeats"):
+        torch.testing.assert_close(getattr(ours, name), getattr(merged, name))
+
+
 @pytest.mark.parametrize("bandwidth", [2, 0.02])
 @pytest.mark.parametrize("shift", [0, 1e-12, 0.5])
 def test_solves_in_a_batch(bandwidth, shift):

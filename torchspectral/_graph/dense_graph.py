@@ -63,7 +63,8 @@ class DenseGraph(Graph):
 
     @cached_property
     def _topology(self) -> Topology:  # type: ignore[override]
-        topology = Topology(self._edge_index, self.num_nodes, None, False)
+        edges = self._structure.layout() if self._is_whole else self._edge_index
+        topology = Topology(edges, self.num_nodes, None, False)
         return topology if self.batch is None else topology.batched(self._members)
 
     @property

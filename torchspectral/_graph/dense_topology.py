@@ -95,6 +95,19 @@ class DenseTopology:
         """For nodes among which all weights lie."""
         return DenseTopology(self.shape, self.pad(kept), kept.device), slice(None)
 
+    def layout(self) -> Layout:
+        """What merging a list of all entries, row by row, would give. There must be no mask."""
+        (count, n), device = self.shape, self.members.of_node.device
+        upper, member = torch.triu_indices(n, n, 1, device=device), torch.arange(count, device=device)[:, None]
+        pairs, nodes = upper.shape[1], torch.arange(n, device=device)
+        numbers = ((nodes * (2 * n - nodes - 3) // 2 - 1)[:, None] + nodes).triu_(1)
+        pair_of = (numbers + numbers.T) + pairs * member[:, :, None]
+        pair_of.diagonal(0, 1, 2).copy_(count * pairs + n * member + nodes)
+        share = torch.full(pair_of.shape, 0.5, dtype=torch.float32, device=device)
+        share.diagonal(0, 1, 2).fill_(1)
+        ends = (upper.int()[:, None] + n * member.int()).flatten(1)
+        return Layout(ends, pair_of.flatten(), share.flatten(), share.new_ones(share.numel()))
+
     def sparse(self, weight: Tensor) -> tuple[Topology, Tensor]:
         """The pairs of positive weight, and their weights, for the solvers that take any graph."""
         member, row, column = weight.triu(1).nonzero().T
