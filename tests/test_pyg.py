@@ -44,6 +44,16 @@ def test_encodings_equal_pygs(n, together):
     assert graphs[0].x.shape == (n, 2) and "laplacian_eigenvector_pe" not in graphs[0]
 
 
+@pytest.mark.parametrize("sizes", [(20, 1), (1, 20, 2, 1), (9, 14), (9, 1, 14), (8, 9, 10), (1, 1, 1), (3, 1)])
+def test_molecules_in_several_pieces_get_their_spectral_embedding(sizes):
+    a = torch.block_diag(*((torch.rand(size, size, dtype=torch.float64) + 0.1).triu(1) for size in sizes))
+    a = a + a.T
+    data = Data(edge_index=a.nonzero().T, edge_weight=a[a > 0], num_nodes=len(a))
+    actual, expected = ts.pyg.AddLaplacianEigenvectorPE(4, "z")(data).z, ts.spectral_embedding(data, 4, "sym")
+    assert_close(actual * (actual * expected).sum(0).sign(), expected, 1e-8)
+    assert torch.equal(actual.any(0), expected.any(0))
+
+
 def test_walks_follow_arcs_and_end_at_dangling_nodes():
     data = Data(edge_index=oracle.arcs().edge_index, num_nodes=7)
     for given in (data, Batch.from_data_list([data])):

@@ -12,6 +12,7 @@ from ._extras import needs
 from ._graph import Graph, as_graph, checks
 from ._ops.diffusion.walk_encoding import random_walk_encoding
 from ._ops.electrical.resistance import resistance
+from ._ops.strays import stray_nodes
 from .nn import SpectralEmbedding
 
 with needs("pyg"):
@@ -33,6 +34,16 @@ def _small_matrix(g: Graph) -> np.ndarray | None:
     matrix[*topology.ends.numpy()] = merged[: topology.num_pairs]
     np.fill_diagonal(matrix, merged[topology.num_pairs :] * g.directed)
     return matrix if g.directed else matrix + matrix.T
+
+
+def _small_eigenvectors(matrix: np.ndarray, kept: Any) -> tuple[np.ndarray, int]:
+    """Those of `L_sym` on the kept nodes, with the trivial one first, and how many eigenvalues may be 0."""
+    matrix = matrix if kept.all() else matrix[kept][:, kept]
+    root = np.sqrt(degree := matrix.sum(1))
+    laplacian = (np.diag(degree) - matrix) / np.outer(root, root) - np.outer(root, root / (root @ root))
+    # Not NumPy's `eigh`, whose threads would go on spinning while torch's need the cores.
+    values, vectors = torch.linalg.eigh(torch.from_numpy(laplacian))
+    return vectors.numpy(), int((values.numpy() < 1e-6).sum())
 
 
 def _attach(data: Data, values: Tensor, name: str | None, edges: Tensor | None = None) -> Data:
@@ -94,11 +105,13 @@ class AddLaplacianEigenvectorPE(BaseTransform):
     def forward(self, data: Data) -> Data:
         g = as_graph(data)
         if self.embed.random_sign and (matrix := _small_matrix(g)) is not None:
-            root = np.sqrt((degree := matrix.sum(1)) + (degree == 0))
-            values, vectors = np.linalg.eigh((np.diag(degree) - matrix) / np.outer(root, root))
-            if (values[1:2] > 1e-6).all():  # Otherwise it may have several components.
-                padded, signs = np.zeros((g.num_nodes, self.k)), 2 * torch.randint(2, (self.k,)).numpy() - 1
-                padded[:, : g.num_nodes - 1] = vectors[:, 1 : self.k + 1] * signs[: g.num_nodes - 1]
+            vectors, nullity = _small_eigenvectors(matrix, kept := matrix.any(1))
+            if nullity > 1 and (strays := stray_nodes(g, self.k)) is not None:
+                vectors, nullity = _small_eigenvectors(matrix, kept := ~strays.numpy())
+            if nullity <= 2:  # Otherwise the null vectors need a choice of basis.
+                padded, vectors = np.zeros((g.num_nodes, self.k)), vectors[:, 1 : self.k + 1]
+                padded[kept, : vectors.shape[1]] = vectors
+                padded *= 2 * torch.randint(2, (self.k,)).numpy() - 1
                 return _attach(data, torch.from_numpy(padded).to(g.dtype), self.attr_name)
         if g._topology.has_loops:
             g = g.with_weight(g.weight.flatten() * (g.edge_index[0] != g.edge_index[1]))
