@@ -16,8 +16,8 @@ from .ties import clusters, inverse_gaps
 _MASS_RANGE = 1e4
 """Entries at much lighter nodes barely count in norms, so only `eigh` in float64 gets them right."""
 _FIRST_CHECK, _MAX_BLOCKS = 5, 16
-_FAINTEST = {torch.float32: 2e-4, torch.float64: 1e-9}
-"""Rounding in the entries blurs smaller eigenvalues, which only differences along edges resolve."""
+_BLURRED, _UNRESOLVED = 1e-4, 5e-11
+"""Below these, rounding to float32 costs an eigenvalue a part in 1,000: that of the matrix, and that of its vector."""
 
 
 def _project(basis: Tensor, x: Tensor) -> Tensor:
@@ -25,10 +25,6 @@ def _project(basis: Tensor, x: Tensor) -> Tensor:
     along = x @ basis.mT
     x.baddbmm_(along, basis, alpha=-1)
     return along
-
-
-def _has_faint(values: Tensor, dtype: torch.dtype) -> bool:
-    return bool((values[:, :1] < _FAINTEST[dtype]).any())
 
 
 class StackedSpectrum:
@@ -57,18 +53,17 @@ class StackedSpectrum:
         is_even = bool((members.max(mass[:, None])[:, 0] <= _MASS_RANGE * members.min(mass)).all())
         blocks = min(_MAX_BLOCKS, int(members.sizes.min()) // (2 * max(width, 8)))
         is_large = self.topology.shape[1] > thresholds.stacked_eigh_nodes and blocks > _FIRST_CHECK
-        self.is_found = self._is_blurred = False
-        if is_large and is_even:
-            self.is_found = self._lanczos(max(width, 8), blocks, problem.dtype)
-            if self._is_blurred and problem.dtype == torch.float32:
-                self.is_found = self._lanczos(max(width, 8), blocks, torch.float64)
+        self.is_found = is_large and is_even and self._lanczos(max(width, 8), blocks)
+        if not self.is_found and self.topology.shape[1] > max(thresholds.stacked_fallback_nodes, 8 * width):
+            return
         if not self.is_found:
-            if self._is_blurred or self.topology.shape[1] > max(thresholds.stacked_fallback_nodes, 8 * width):
-                return
-            self._ritz, self._basis, self._labels = self._decomposed()
-            if _has_faint(self._ritz[:, self._nullity :], torch.float64):
-                return
             self.is_found, self._operator = True, None
+            self._ritz, self._basis, self._labels = self._decomposed()
+        elif problem.dtype == torch.float32 and self._has_value_below(_BLURRED):
+            self._sharpen()
+        if is_large and self._has_value_below(_UNRESOLVED):  # Differences along edges do better.
+            self.is_found = False
+            return
         number = torch.arange(self._first, self._stop, device=mass.device)
         self._is_real = is_real = number < members.sizes[:, None]
         self._wanted = number = number.clamp_max(self._ritz.shape[1] - 1)
@@ -101,9 +96,9 @@ class StackedSpectrum:
     def _clusters(self, values: Tensor, error: float) -> Tensor:
         return clusters(values, self.problem.accuracy.ties, error, min(self._stop, values.shape[1]) - 1)
 
-    def _lanczos(self, width: int, blocks: int, dtype: torch.dtype) -> bool:
+    def _lanczos(self, width: int, blocks: int) -> bool:
         """With full reorthogonalization. The block is wider than k, so it misses no copy of an eigenvalue."""
-        (count, n), nullity = self.topology.shape, self._nullity
+        dtype, (count, n), nullity = self.problem.dtype, self.topology.shape, self._nullity
         self._operator = matrix = self._matrix(dtype)
         eps, basis = torch.finfo(dtype).eps, matrix.new_empty(count, nullity + width * (blocks + 1), n)
         projected, basis[:, :nullity] = (
@@ -131,9 +126,6 @@ class StackedSpectrum:
                 if failed.any() or not (known @ known.mT - torch.eye(size + width).to(known)).abs().max() < 300 * eps:
                     return False
                 values, axes = torch.linalg.eigh(projected[:, : size - nullity, nullity:size])
-                self._is_blurred = _has_faint(values, dtype)
-                if self._is_blurred:
-                    return False
                 norms = (axes[:, -width:].mT.double() @ factor).norm(dim=2)
                 if (excess := self._excess(values.double(), norms, wanted, eps)) <= 1:
                     break
@@ -147,6 +139,18 @@ class StackedSpectrum:
         self._labels = self._clusters(self._ritz[:, : self._stop], 8 * eps)
         return True
 
+    def _has_value_below(self, limit: float) -> bool:
+        return bool((self._ritz[:, self._nullity : self._stop] < limit).any())
+
+    def _sharpen(self) -> None:
+        """Rayleigh–Ritz on the wanted vectors in float64, where a value's error is the square of theirs."""
+        own = slice(self._nullity, self._stop)
+        _project(self._null, rows := self._basis[:, own].double())
+        rows = torch.linalg.solve_triangular(torch.linalg.cholesky(rows @ rows.mT), rows, upper=False)
+        values, axes = torch.linalg.eigh(rows @ self._matrix(torch.float64) @ rows.mT)
+        self._ritz[:, own], self._basis[:, own] = values, axes.mT @ rows
+        self._labels = self._clusters(self._ritz[:, : self._stop], 32 * torch.finfo(torch.float64).eps)
+
     def _excess(self, values: Tensor, norms: Tensor, wanted: int, eps: float) -> float:
         """By how much the worst residual must still shrink; `inf` if this precision cannot get there."""
         accuracy, ritz, residuals = self.problem.accuracy, values.numpy(force=True), norms.numpy(force=True)
@@ -156,11 +160,7 @@ class StackedSpectrum:
         if not (target > 10 * eps).all() or not (gap > accuracy.ties * ritz[:, last] + 30 * eps).all():
             return math.inf
         # The next pair must be sharp enough to rule out an eigenvalue hidden in it.
-        excess = max((residuals[:, : last + 1].max(1) / target).max(), (residuals[:, last + 1] / gap).max())
-        # A value is off by its squared residual over the gap, which must be small beside the least of them too.
-        return max(
-            excess, (residuals[:, 0] / np.sqrt(accuracy.tol * ritz[:, 0] * (ritz[:, last + 1] - ritz[:, 0]))).max()
-        )
+        return max((residuals[:, : last + 1].max(1) / target).max(), (residuals[:, last + 1] / gap).max())
 
     def resolve(self, rhs: Tensor) -> Tensor:
         """Column i becomes `Σ_j v_j v_jᵀ rhs_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
