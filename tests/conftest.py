@@ -7,15 +7,19 @@ import torch
 from torchspectral import _kernels
 from torchspectral._kernels.thresholds import overridden
 
+collect_ignore = ["devices"]  # Importing the simulated device cannot be undone.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
 
 @pytest.fixture(params=["numba", "torch"])
-def backend(request, monkeypatch):
+def backend(request, monkeypatch, choose):
     """Runs the test on both back ends. Graphs must be built inside the test."""
     if request.param == "torch":
-        monkeypatch.setattr(_kernels, "_BACKENDS", {})
+        monkeypatch.setitem(_kernels.BACKENDS, "cpu", _kernels.portable)
+        choose(coarsest_nodes=8)
 
 
 @pytest.fixture

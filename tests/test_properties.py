@@ -454,7 +454,8 @@ CHECKS = {name.removeprefix("check_"): check for name, check in dict(globals()).
 @pytest.mark.parametrize("seed", SEEDS)
 def test_drawn_graphs(seed, name, monkeypatch, choose):
     if seed % 10 == 9:
-        monkeypatch.setattr(_kernels, "_BACKENDS", {})
+        monkeypatch.setitem(_kernels.BACKENDS, "cpu", _kernels.portable)
+        choose(coarsest_nodes=4)
     if seed % 4 == 3:  # Sends small graphs the way of large ones.
         choose(eigh_nodes=0, eliminated_nodes=3)
     if seed % 8 == 3:  # And the way of those that fill in.

@@ -71,7 +71,8 @@ def value_range(tensor: Tensor) -> tuple[float, float]:
     """The least and the greatest entry of a non-empty tensor; both are NaN if any entry is."""
     with torch._C._DisableFuncTorch():
         low, high = raw(tensor).aminmax()
-        return low.item(), high.item()
+        # Each read makes a device wait.
+        return (low.item(), high.item()) if low.is_cpu else tuple(torch.stack([low, high]).tolist())
 
 
 def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[..., Any]]:

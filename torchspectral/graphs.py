@@ -3,10 +3,11 @@
 Random graphs draw from `generator`. Without one they repeat from call to call.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Generator, Tensor
@@ -14,7 +15,11 @@ from torch import Generator, Tensor
 from ._graph import Graph, checks
 from ._graph.topology import MAX_ENTRIES
 from ._ops.construct.points import knn_graph
+from ._ops.host import moved
 from ._ops.randomness import seeded
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 __all__ = [
     "block_model",
@@ -34,6 +39,19 @@ __all__ = [
     "tree",
     "two_moons",
 ]
+
+
+def _drawn(function: Callable[P, R]) -> Callable[P, R]:
+    """Build on the generator's device. The result of a CPU generator then goes to torch's default device."""
+
+    @functools.wraps(function)
+    def draw(*args: P.args, **kwargs: P.kwargs) -> R:
+        with (device := seeded(kwargs.get("generator")).device):  # type: ignore[arg-type]
+            result = function(*args, **kwargs)
+        default = torch.get_default_device()
+        return moved(result, default, device) if device == checks.HOST != default else result
+
+    return draw
 
 
 def _simple(tails: Tensor, heads: Tensor, n: int) -> Graph:
@@ -104,6 +122,7 @@ def dumbbell(clique_size: int, path_size: int = 0) -> Graph:
     return Graph(torch.cat([first, clique(clique_size).edge_index + clique_size + path_size], 1))
 
 
+@_drawn
 def expander(n: int, degree: int = 4, *, generator: Generator | None = None) -> Graph:
     """A union of random cycles through all nodes, and a matching if `degree` is odd. Repeated edges merge."""
     n, degree, generator = checks.integer("n", n, 3), checks.integer("degree", degree, 2), seeded(generator)
@@ -115,6 +134,7 @@ def expander(n: int, degree: int = 4, *, generator: Generator | None = None) -> 
     return _simple(tails, heads, n)
 
 
+@_drawn
 def small_world(n: int, degree: int = 4, p: float = 0.1, *, generator: Generator | None = None) -> Graph:
     """Watts and Strogatz's ring of even `degree`, each edge of which moves one end at random with chance p."""
     n, generator = checks.integer("n", n, 3), seeded(generator)
@@ -128,6 +148,7 @@ def small_world(n: int, degree: int = 4, p: float = 0.1, *, generator: Generator
     return _simple(tails, (tails + offsets) % n, n)
 
 
+@_drawn
 def heavy_tailed(n: int, links: int = 3, *, generator: Generator | None = None) -> Graph:
     """Preferential attachment: each new node draws `links` earlier ones in proportion to their degree."""
     n, links = checks.integer("n", n), checks.integer("links", links)
@@ -173,6 +194,7 @@ def erdos_renyi(n: int, p: float, *, generator: Generator | None = None) -> Grap
     return block_model([checks.integer("n", n)], p, 0, generator=generator)[0]
 
 
+@_drawn
 def block_model(
     sizes: Sequence[int], p_in: float, p_out: float, *, generator: Generator | None = None
 ) -> tuple[Graph, Tensor]:
@@ -186,6 +208,7 @@ def block_model(
     return _simple(tails[tails < heads], heads[tails < heads], len(labels)), labels
 
 
+@_drawn
 def degree_corrected_block_model(
     sizes: Sequence[int],
     p_in: float,
@@ -210,6 +233,7 @@ def degree_corrected_block_model(
     return _simple(tails, heads, len(labels)), labels
 
 
+@_drawn
 def two_moons(
     n: int = 2000, *, noise: float = 0.1, dimension: int = 2, k: int = 10, generator: Generator | None = None
 ) -> tuple[Graph, Tensor, Tensor]:

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._autograd.weights import degrees, merged_weight
 from ._compat import is_tracked
 from ._extras import needs
 from ._graph import Graph, as_graph, checks
+from ._ops.construct.structure import degree
 from ._ops.diffusion.walk_encoding import random_walk_encoding
 from ._ops.electrical.resistance import resistance
 from ._ops.strays import stray_nodes
@@ -63,7 +63,7 @@ def _attach(data: Data, values: Tensor, name: str | None, edges: Tensor | None =
         owners = data.batch[edges[0]] if edges is not None else data.batch
         slices = torch.nn.functional.pad(owners.bincount(minlength=data.num_graphs).cumsum(0), (1, 0))
         data._slice_dict = {**data._slice_dict, key: slices.cpu()}
-        data._inc_dict = {**data._inc_dict, key: torch.zeros(data.num_graphs, dtype=torch.int64)}
+        data._inc_dict = {**data._inc_dict, key: torch.zeros(data.num_graphs, dtype=torch.int64, device="cpu")}
     return data
 
 
@@ -111,7 +111,7 @@ class AddLaplacianEigenvectorPE(BaseTransform):
             if nullity <= 2:  # Otherwise the null vectors need a choice of basis.
                 padded, vectors = np.zeros((g.num_nodes, self.k)), vectors[:, 1 : self.k + 1]
                 padded[kept, : vectors.shape[1]] = vectors
-                padded *= 2 * torch.randint(2, (self.k,)).numpy() - 1
+                padded *= 2 * torch.randint(2, (self.k,), device="cpu").numpy() - 1
                 return _attach(data, torch.from_numpy(padded).to(g.dtype), self.attr_name)
         if g._topology.has_loops:
             g = g.with_weight(g.weight.flatten() * (g.edge_index[0] != g.edge_index[1]))
@@ -138,8 +138,7 @@ class AddRandomWalkPE(BaseTransform):
     def forward(self, data: Data) -> Data:
         g = as_graph(data, directed=True)
         if (matrix := _small_matrix(g)) is None:
-            weight, loops = merged_weight(g)
-            moves = degrees(g._topology, weight) + (0 if loops is None else loops) > 0
+            moves = degree(g) > 0
             return _attach(data, random_walk_encoding(g, self.walk_length) * moves[:, None], self.attr_name)
         # The diagonal of a product needs no product, so only half of the powers are formed.
         powers = [np.eye(g.num_nodes), matrix / matrix.sum(1, keepdims=True).clip(1e-300)]

@@ -69,7 +69,7 @@ class _OnGraph(BaseEstimator):
             g = knn_graph(X, min(self.n_neighbors_, n - 1))
         else:  # As in scikit-learn, a point counts as its own first neighbour, and each end's choice weighs a half.
             arcs = Cloud(X, None).choices(self.n_neighbors_ - 1)[0].sort(0).values
-            g = Graph(arcs, torch.full((arcs.shape[1],), 0.5), n)
+            g = Graph(arcs, torch.full((arcs.shape[1],), 0.5, device=arcs.device), n)
         self.graph_ = g
         return self.graph_
 

@@ -12,7 +12,10 @@ from .apply import apply_laplacian
 
 
 def chebyshev_series(topology: Structure, bound: float, power: float, *inputs: Tensor) -> Tensor:
-    """See `Series`. The inputs are `(weight, shift, mass, coefficients, x)`, all but x in float64."""
+    """See `Series`. The inputs are `(weight, shift, mass, coefficients, x)`, all but x in float64.
+
+    The coefficients are on the host.
+    """
     if is_func_active() or any(map(is_transformed, inputs)):
         return _unrolled(topology, bound, power, *inputs)
     return _Fused.apply((topology, bound, power), *inputs)
@@ -20,7 +23,7 @@ def chebyshev_series(topology: Structure, bound: float, power: float, *inputs: T
 
 def _unrolled(topology: Structure, bound: float, power: float, *inputs: Tensor) -> Tensor:
     weight, x = inputs[0], inputs[4]
-    shift, mass, coefficients = (part.to(x.dtype) for part in (inputs[1][:, None], inputs[2][:, None], inputs[3]))
+    shift, mass, coefficients = (part.to(x) for part in (inputs[1][:, None], inputs[2][:, None], inputs[3]))
     source = x * mass.pow(power - 1)
     previous, current = torch.zeros_like(x), coefficients[-1] * source
     for k in range(len(coefficients) - 2, -1, -1):

@@ -29,7 +29,7 @@ def _along_paths(csr: CSR, adjoint: bool, before: Tensor, x: Tensor) -> Tensor:
         while (up != nodes[rows, None]).any():
             sums, up = sums.scatter_add(1, up, sums) if adjoint else sums + sums.gather(1, up), up.gather(1, up)
         if adjoint:
-            out += slot.flatten().bincount((sums * is_step).flatten(), len(keys))
+            out.index_add_(0, slot.flatten(), (sums * is_step).flatten())
         else:
             out[rows] = sums
     return out

@@ -11,9 +11,8 @@ from .linear import linear
 def merged_weight(g: Graph) -> tuple[Tensor, Tensor | None]:
     """The weight of each distinct pair, and of each node's self loop if any is listed."""
     topology, pairs = g._topology, g._topology.num_pairs
-    kernels, size = topology.kernels, pairs + topology.has_loops * g.num_nodes
-    merge = partial(kernels.sum_listings, topology.pair_of, size=size)
-    merged = linear(merge, partial(kernels.share_out, topology.pair_of), topology.share, g._checked_listing())
+    share_out = partial(topology.kernels.share_out, topology.pair_of)
+    merged = linear(lambda _, listed: topology.merged(listed), share_out, topology.share, g._checked_listing())
     return (merged[:pairs], merged[pairs:]) if topology.has_loops else (merged, None)
 
 
@@ -28,5 +27,4 @@ def degrees(topology: Structure, weight: Tensor) -> Tensor:
     """`topology.degrees`, with derivatives."""
     if isinstance(topology, DenseTopology):
         return topology.degrees(weight)
-    at_ends = partial(topology.kernels.sum_at_ends, num_nodes=topology.num_nodes)
-    return linear(at_ends, topology.kernels.sum_over_ends, topology.owners, weight)
+    return linear(lambda _, w: topology.degrees(w), topology.kernels.sum_over_ends, topology.owners, weight)

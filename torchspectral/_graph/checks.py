@@ -1,5 +1,6 @@
 """Argument checks. Each error names the argument and the offending value."""
 
+import functools
 import math
 import numbers
 import operator
@@ -14,6 +15,7 @@ from .._compat import raw, untracked, value_range
 
 Scalar = float | Tensor
 MAX_RESULT_ENTRIES = 2**31
+HOST = torch.device("cpu")
 
 
 def _from_numbers(name: str, value: Any) -> Tensor:
@@ -31,7 +33,9 @@ def _from_numbers(name: str, value: Any) -> Tensor:
 def tensor(name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """A real, dense tensor on `device`. Arrays and lists are converted; a tensor is never moved."""
     if not isinstance(value, Tensor):
-        value = _from_numbers(name, value).to(device)
+        value = _from_numbers(name, value)
+        is_narrowed = value.dtype == torch.float64 and device is not None and not has_float64(device)
+        value = (value.float() if is_narrowed else value).to(device)
     if value.is_complex() or value.layout != torch.strided:
         raise TypeError(f"{name} must be real and dense, got {value.dtype} with layout {value.layout}")
     if device is not None and value.device != device:
@@ -93,7 +97,7 @@ def in_range(
     if all(map(valid, extremes := value_range(values))):
         return extremes
     with untracked():
-        entries = raw(values).double()
+        entries = raw(values).cpu().double()
         where = tuple((~valid(entries)).nonzero()[0].tolist())
         found = f"{name}{list(where)} is" if where else "got"
         rules = ["finite"] if values.is_floating_point() else []
@@ -107,12 +111,13 @@ def hyperparameter(
 ) -> Tensor:
     """Numbers in range, as a differentiable float64 tensor."""
     if isinstance(value, float | int) and low < value < high:
-        return torch.tensor(value, dtype=torch.float64, device=device)
+        return torch.full((), value, dtype=torch.float64, device=device)
     if isinstance(value, list | tuple) and any(isinstance(entry, Tensor) for entry in value):
         value = torch.stack(torch.broadcast_tensors(*(hyperparameter(name, entry, device) for entry in value)))
     elif isinstance(value, numbers.Real | list | tuple):
         value = np.asarray(value, float)
     value = tensor(name, value)
+    value = value.cpu() if device == HOST else value
     in_range(name, value, low, high, strict)
     return value.to(device, torch.float64)
 
@@ -130,7 +135,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     """A `scalar` whose derivative is not wanted."""
     if isinstance(value, float) and low < value < high:
         return value
-    return float(scalar(name, value, torch.device("cpu"), low, high, strict).detach())
+    return float(scalar(name, value, HOST, low, high, strict).detach())
 
 
 def tolerance(tol: float | None, default: float) -> float:
@@ -154,3 +159,13 @@ def affordable(name: str, count: int, entries: int) -> None:
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+@functools.cache
+def has_float64(device: torch.device) -> bool:
+    """Apple's MPS has none."""
+    try:
+        torch.empty(1, dtype=torch.float64, device=device)
+    except TypeError:
+        return False
+    return True

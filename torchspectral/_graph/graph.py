@@ -131,6 +131,18 @@ class Graph:
         moved = Graph(edge_index, weight, self.num_nodes, batch=batch, directed=self.directed, mask=mask)
         return moved._shaped(self._node_shape)
 
+    def _on_host(self) -> "Graph":
+        """`to` the CPU. A plain graph sends only its weights after the first time."""
+        if type(self) is not Graph or self._selected is not None:
+            return self.to(checks.HOST)
+        if (topology := self._topology).host_edges is None:
+            with untracked():
+                topology.host_edges = raw(self._edge_index).cpu()
+        weight = None if self._weight is None else self._weight.cpu()
+        if weight is not None:
+            checks.in_range("weight", weight, 0)
+        return Graph._on(topology.on_host, topology.host_edges, weight)._shaped(self._node_shape)
+
     def __repr__(self) -> str:
         facts = [f"num_nodes={self.num_nodes}", f"num_edges={self.num_edges}"]
         facts += [] if (weight := self._weight) is None else [f"weight={weight.dtype}"]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._compat import untracked, value_range
-from .._kernels import kernels_for
+from .._kernels import CSR, kernels_for
 
 
 class Segments:
@@ -56,6 +56,12 @@ class Segments:
             torch.repeat_interleave(tiles),
             (tiles.cumsum(0) - tiles)[self.of_node] * height + self.rank,
         )
+
+    @cached_property
+    @untracked()
+    def csrs(self) -> tuple[CSR, CSR]:
+        """To `gather` from the nodes into the members, and back."""
+        return CSR.grouping(self.of_node, self.count), CSR.picking(self.of_node)
 
     def groups(self) -> tuple[Tensor, ...]:
         """The nodes of each member."""

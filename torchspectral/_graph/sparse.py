@@ -53,4 +53,4 @@ class _CsrValues(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         starts, columns, shape = ctx.pattern
-        return torch.sparse_csr_tensor(starts, columns, grad, shape, check_invariants=False)
+        return torch.sparse_csr_tensor(starts, columns, grad, shape, device=grad.device, check_invariants=False)

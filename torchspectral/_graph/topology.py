@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._compat import raw, untracked, value_range
-from .._kernels import CSR, PRODUCT, Layout, Thresholds, kernels_for, thresholds_for
+from .._kernels import CSR, PRODUCT, Layout, Thresholds, cpu, kernels_for, thresholds_for
 from . import checks
 from .segments import Segments
 
@@ -36,6 +36,9 @@ class Ordering(NamedTuple):
 class Topology:
     """The distinct pairs of a checked edge list. See `Layout` for `ends`, `pair_of`, `share` and `repeats`."""
 
+    host_edges: Tensor | None = None
+    """The edge list that belongs to `on_host`."""
+
     def __init__(self, edges: Tensor | Layout, num_nodes: int, batch: Tensor | None, directed: bool) -> None:
         self.num_nodes, self.batch, self.directed = num_nodes, batch, directed
         with untracked():
@@ -45,7 +48,7 @@ class Topology:
             self.ends, self.pair_of, self.share, self.repeats = layout
             self.owners = self.ends[:1] if directed else self.ends  # The nodes to whose degrees a pair adds.
         self.kernels = kernels_for(self.ends)
-        self.num_pairs = self.ends.shape[1]
+        self.num_pairs, self.is_parallel = self.ends.shape[1], self.thresholds.is_parallel
         self.has_loops = len(self.pair_of) > 0 and value_range(self.pair_of)[1] >= self.num_pairs
 
     @classmethod
@@ -96,7 +99,35 @@ class Topology:
 
     def degrees(self, weight: Tensor) -> Tensor:
         """The sum of pair weights at each node; for arcs, of those that leave it."""
-        return self.kernels.sum_at_ends(self.owners, weight, self.num_nodes)
+        if self.is_parallel:
+            out = weight.new_empty(self.num_nodes, 1)
+            return self.kernels.gather(self.csr.of_edges, None, weight[:, None], out)[:, 0]
+        return cpu.sum_at_ends(self.owners, weight, self.num_nodes)
+
+    def merged(self, listed: Tensor) -> Tensor:
+        """The float64 weight of each pair, and then of each node's self loop if any is listed."""
+        size = self.num_pairs + self.has_loops * self.num_nodes
+        if self.is_parallel:
+            out = listed.new_empty(size, 1, dtype=torch.float64)
+            return self.kernels.gather(*self._entries, listed[:, None], out)[:, 0]
+        return cpu.sum_listings(self.pair_of, self.share, listed, size)
+
+    @cached_property
+    @untracked()
+    def _entries(self) -> tuple[CSR, Tensor]:
+        """The listed entries of each weight of `merged`, and their shares."""
+        size = self.num_pairs + self.has_loops * self.num_nodes
+        csr = CSR.grouping(self.pair_of, size, 2 if len(self.pair_of) <= 2 * size else len(self.pair_of))
+        return csr, self.share[csr.neighbours]
+
+    @cached_property
+    @untracked()
+    def on_host(self) -> "Topology":
+        """For the sequential kernels."""
+        layout = Layout(*(part.cpu() for part in (self.ends, self.pair_of, self.share, self.repeats)))
+        other = Topology(layout, self.num_nodes, None, self.directed)
+        other.kernels, other.is_parallel = cpu, False
+        return other if self.batch is None else other.batched(Segments(self.batch.cpu(), self.members.count))
 
     def components(self, weight: Tensor) -> tuple[Tensor, int]:
         """Each node's component along the positive weights, numbered in order of first node, and their count."""

@@ -1,5 +1,7 @@
-"""The one place where devices differ: numba kernels on the CPU, torch everywhere else."""
+"""The one place where devices differ: numba kernels on the CPU, Triton on CUDA, and torch everywhere else."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 import torch
@@ -10,9 +12,12 @@ from .thresholds import Thresholds, thresholds_for
 
 __all__ = ["CSR", "PRODUCT", "Layout", "Thresholds", "cpu", "kernels_for", "thresholds_for"]
 
-_BACKENDS: dict[str, ModuleType] = {"cpu": cpu}
+BACKENDS: dict[str, ModuleType] = {"cpu": cpu}
+"""By type of device. Triton takes a while to import, so the others join on first use."""
 
 
 def kernels_for(tensor: torch.Tensor) -> ModuleType:
-    """The back end for the tensor's device. Both offer the functions of `portable`."""
-    return _BACKENDS.get(tensor.device.type, portable)
+    """The back end for the tensor's device. `portable` states what its functions compute."""
+    if (kind := tensor.device.type) not in BACKENDS:
+        BACKENDS[kind] = import_module(".cuda", __name__) if kind == "cuda" and find_spec("triton") else portable
+    return BACKENDS[kind]

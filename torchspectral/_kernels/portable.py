@@ -1,9 +1,10 @@
-"""The back end for every device, in torch. Its docstrings define the interface of both back ends.
+"""The back end for every device, in torch. Its docstrings define the interface of all back ends.
 
+The CPU has no use for `gather`, `repeated` and the `cg_` functions, and alone has the sequential kernels.
 Kernels know nothing of autograd: call them with grad mode off, or on detached tensors.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -11,10 +12,9 @@ from torch import Tensor
 
 from .csr import CSR, Layout
 from .lattice import Lattice, graph_steps, momentum
+from .table import Row
 
-scalars = torch
-"""The library for the few numbers that steer an iteration. Here they stay on the device."""
-_CHUNK_ELEMENTS = 1 << 22
+_CHUNK_ELEMENTS = 1 << 24
 _SHARPNESS = 1e-9
 """Squared distances this close, relatively, count as a tie between neighbours."""
 
@@ -67,24 +67,34 @@ def recur(
     return previous, current
 
 
-def sum_listings(pair_of: Tensor, share: Tensor, listed: Tensor, size: int) -> Tensor:
-    """`size` float64 sums: each entry adds its share of its value at its `pair_of`."""
-    return listed.new_zeros(size, dtype=torch.float64).index_add_(0, pair_of, listed.double() * share)
+def gather(
+    csr: CSR, values: Tensor | None, x: Tensor, out: Tensor, source: Tensor | None = None, factor: float = 1.0
+) -> Tensor:
+    """`out_i = Σ_slots value x_neighbour + factor source_i`, in out's dtype and a fixed order. No values mean ones.
+
+    `out` is contiguous, and may be `source`.
+    """
+    terms = x.index_select(0, csr.neighbours).to(out.dtype)
+    terms = terms if values is None else terms.mul_(values[:, None])
+    if not terms.numel() or not out.numel():
+        return out.zero_() if source is None else torch.mul(source, factor, out=out)
+    sums = torch.segment_reduce(terms, "sum", offsets=csr.starts, unsafe=True)
+    return out.copy_(sums) if source is None else torch.add(sums, source, alpha=factor, out=out)
+
+
+def repeated(work: Callable[[], object], like: Tensor) -> Callable[[], object]:
+    """For work that only calls `recur`, `gather` and the `cg_` functions, the same each time and on the same memory."""
+    return work
 
 
 def share_out(pair_of: Tensor, share: Tensor, merged: Tensor) -> Tensor:
-    """The adjoint of `sum_listings`."""
+    """For each listed entry, its share of the float64 number at its `pair_of`."""
     return merged.index_select(0, pair_of).mul_(share)
 
 
-def sum_at_ends(ends: Tensor, weight: Tensor, num_nodes: int) -> Tensor:
-    """Add each weight at the one or two nodes in its column of `ends`."""
-    return weight.new_zeros(num_nodes).index_add_(0, ends.flatten(), weight.repeat(len(ends)))
-
-
 def sum_over_ends(ends: Tensor, x: Tensor) -> Tensor:
-    """The adjoint of `sum_at_ends`."""
-    return x[ends].sum(0)
+    """For each column of `ends`, the sum of x at its one or two nodes."""
+    return x.index_select(0, ends.flatten()).view(ends.shape).sum(0)
 
 
 def argsort(rows: Tensor) -> Tensor:
@@ -121,38 +131,29 @@ def row_dots(y: Tensor, x: Tensor) -> Tensor:
     return torch.linalg.vecdot(y, x)
 
 
-def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
-    """Subtract from contiguous x, in place, its mean on each group of rows; `share` sums to 1 on a group."""
-    sums = x.new_zeros(count, x.shape[1], dtype=torch.float64).index_add_(0, labels, (share[:, None] * x).double())
-    x.sub_(sums.to(x.dtype)[labels])
+def cg_redirect(table: Tensor, x: Tensor, p: Tensor, z: Tensor) -> None:
+    """`x += alpha p`, and then `p = z + beta p`. See `Row` for the table."""
+    x.addcmul_(p, table[Row.ALPHA])
+    torch.addcmul(z, p, table[Row.BETA], out=p)
 
 
-def descend(
-    residual: Tensor, image: Tensor, step: Tensor, scaling: Tensor, labels: Tensor, count: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """In place, `residual −= step image` and then `image = scaling residual`; `step` is per column, `scaling` per row.
-
-    Returns the new residual's dot products with itself and with the new image, and its sum over the rows of each of
-    `count` int32 labels. `labels` may be empty.
-    """
-    torch.mul(residual.addcmul_(image, step.to(image.dtype), value=-1), scaling[:, None], out=image)
-    dots = [(residual * other).sum(0, dtype=torch.float64) for other in (residual, image)]
-    return dots[0], dots[1], image.new_zeros(count, len(step)).index_add_(0, labels.long(), residual[: len(labels)])
+def cg_length(table: Tensor, p: Tensor, q: Tensor) -> None:
+    """Set alpha for `q = A p`, and add to the energy."""
+    rho, curvature = table[Row.RHO], (p * q).sum(0)
+    table[Row.ALPHA] = (rho / curvature).where((rho > table[Row.FLOOR]) & (curvature > 0), 0)
+    table[Row.ENERGY].addcmul_(table[Row.ALPHA], rho)
 
 
-def redirect(
-    solution: Tensor,
-    direction: Tensor,
-    update: Tensor,
-    step: Tensor,
-    carry: Tensor,
-    labels: Tensor,
-    coarse: Tensor,
-) -> None:
-    """In place, `solution += step direction` and then `direction = update + coarse[labels] + carry direction`."""
-    solution.addcmul_(direction, step.to(update.dtype))
-    torch.addcmul(update, direction, carry.to(update.dtype), out=direction)
-    direction[: len(labels)] += coarse.index_select(0, labels)
+def cg_descend(table: Tensor, r: Tensor, q: Tensor, scaling: Tensor) -> None:
+    """`r −= alpha q`, and then `q = scaling r`, with a scaling for each row."""
+    torch.mul(r.addcmul_(q, table[Row.ALPHA], value=-1), scaling[:, None], out=q)
+
+
+def cg_turn(table: Tensor, r: Tensor, z: Tensor) -> None:
+    """Set rho, `rᵀ r` and beta. A column that has rested starts on a fresh direction."""
+    rho = (r * z).sum(0)
+    table[Row.BETA] = (rho / table[Row.RHO]).where(table[Row.ALPHA] > 0, 0)
+    table[Row.RHO], table[Row.SQUARED] = rho, (r * r).sum(0)
 
 
 def _signs(codes: Tensor) -> Tensor:
@@ -206,7 +207,7 @@ def variation(ends: Tensor, weight: Tensor, u: Tensor) -> Tensor:
 
 
 def dual_sweeps(
-    ends: Tensor, capacity: Tensor, huber: Tensor, mass: Tensor, flow: Tensor, u: Tensor, sweeps: int
+    csr: CSR, ends: Tensor, capacity: Tensor, huber: Tensor, mass: Tensor, flow: Tensor, u: Tensor, sweeps: int
 ) -> None:
     """Improve, in place, a dual flow of the TV prox and the u that it leaves. `capacity` and `huber` are per edge."""
     problem = capacity[:, None].to(u.dtype), huber[:, None].to(u.dtype), mass.to(u.dtype)

@@ -1,7 +1,7 @@
 """Every number that chooses between methods, in one table for each back end. None of them changes a result.
 
-The CPU's were measured on grids, kNN graphs, expanders and road networks of 1,000 to 100,000 nodes. The others have not
-been timed on a device: they only avoid trips to the host.
+The CPU's were measured on grids, kNN graphs, expanders and road networks of 1,000 to 100,000 nodes. The devices' were
+measured on an H100.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from typing import Any, Literal
 from . import cpu
 
 Preconditioner = Literal["diagonal", "coarse", "factor"]
+"""On a device, the last two both mean multigrid."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,10 @@ class Thresholds:
     """A larger block on a scattered numbering is put in breadth-first order."""
     renumbering_repaid: int = 200
     """By a series of this many columns × terms."""
-    renumbers_solves: bool = True
+    is_parallel: bool = False
+    """Sums are gathered, which keeps them deterministic, and nothing sequential runs inside an iteration."""
+    host_entries: int = 0
+    """Solvers take a graph with up to this many nodes and listed edges to the host, which has less overhead."""
 
     eigh_nodes: int = 160
     """Up to this size a dense decomposition beats iterating."""
@@ -58,13 +62,11 @@ class Thresholds:
     """None chooses by the graph's depth and size."""
     diagonal_steps_per_digit: int = 25
     """Beyond it, the next preconditioner is quicker."""
-    patience: int = 1
-    """How many times longer the diagonal is kept, since the other preconditioners run on the host."""
     factored_steps: int = 120
     """Beyond it, a closer factor is quicker."""
     cg_columns: int = 16
-    cg_stride: int = 1
-    """Steps between two looks at the error, each of which makes a device wait for the host."""
+    coarsest_nodes: int = 400
+    """Multigrid inverts a level of this size."""
 
     tv_sweeps: int = 6
     tv_rounds_without_flows: int = 0
@@ -74,14 +76,15 @@ class Thresholds:
 
 
 _CPU = Thresholds()
-_PORTABLE = Thresholds(
+_DEVICE = Thresholds(
     cached_bytes=float("inf"),
-    renumbers_solves=False,
-    factor_products=5000,
+    is_parallel=True,
+    host_entries=20_000,
+    factor_products=1000,
     eigen_factor_work=None,
-    patience=50,
+    diagonal_steps_per_digit=50,
+    factored_steps=400,
     cg_columns=256,
-    cg_stride=16,
     tv_sweeps=100,
     tv_rounds_without_flows=30,
     tv_threaded_pairs=float("inf"),
@@ -90,7 +93,7 @@ _overrides: ContextVar[dict[str, Any] | None] = ContextVar("overrides", default=
 
 
 def thresholds_for(kernels: ModuleType) -> Thresholds:
-    table, changes = _CPU if kernels is cpu else _PORTABLE, _overrides.get()
+    table, changes = _CPU if kernels is cpu else _DEVICE, _overrides.get()
     return replace(table, **changes) if changes else table
 
 

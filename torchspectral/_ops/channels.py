@@ -10,10 +10,13 @@ from .normalize import signal_dtype
 
 
 class Channels:
-    """A checked signal. `rows` is `(n, channels)`, and `dtype` that of the results."""
+    """A checked signal. `rows` is `(n, channels)`, and `dtype` that of the results.
+
+    Hyperparameters are put on `parameter_device`.
+    """
 
     def __init__(self, g: Graph, name: str, x: Any) -> None:
-        x = checks.tensor(name, x, g.device)
+        x, self.parameter_device = checks.tensor(name, x, g.device), g.device
         self.graph, self.rows, self.dtype = g, g._rows(name, x), signal_dtype(g, x)
         self.shape, self.channel_shape = x.shape, x.shape[len(g._node_shape) :]
 
@@ -29,7 +32,7 @@ class Channels:
         self, name: str, value: Any, low: float = 0, high: float = math.inf, strict: bool = False
     ) -> Tensor:
         """A hyperparameter as `(1,)` or `(channels,)` in float64."""
-        value = checks.hyperparameter(name, value, self.graph.device, low, high, strict)
+        value = checks.hyperparameter(name, value, self.parameter_device, low, high, strict)
         return self.flatten_channels(name, value[None])[0]
 
     def flatten_channels(self, name: str, values: Tensor) -> Tensor:

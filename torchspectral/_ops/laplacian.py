@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from .._autograd.weights import degrees
-from .._compat import eager
 from .._graph import DenseGraph, DenseTopology, Graph, GraphLike, as_graph, checks
 from .._graph.convert import graph_for_signal
+from .host import public
 from .normalize import Norm, Normalized, checked_settings, normalize, require_undirected, signal_dtype
 
 MAX_DENSE_ENTRIES = 2**30
@@ -18,6 +18,8 @@ MAX_DENSE_ENTRIES = 2**30
 
 class LaplacianOperator:
     """What `laplacian` returns. It reads the graph's weights at every use."""
+
+    _device = checks.HOST
 
     def __init__(self, g: Graph, norm: Norm, tau: checks.Scalar, mass: Any) -> None:
         self._graph, self._settings, self._transposed = g, (norm, tau, mass), False
@@ -37,7 +39,7 @@ class LaplacianOperator:
         parts = normalize(g, *self._settings)
         return replace(parts, power=1 - parts.power) if self._transposed else parts
 
-    @eager
+    @public
     def __matmul__(self, x: Any) -> Tensor:
         g, x = self._graph._core(), checks.tensor("x", x, self._graph.device)
         parts, dtype = self._normalized(g), signal_dtype(g, x)
@@ -53,7 +55,7 @@ class LaplacianOperator:
             values = values * parts.mass.pow(-parts.power)[rows] * parts.mass.pow(parts.power - 1)[columns]
         return g._callers_nodes(rows), g._callers_nodes(columns) % max(self.shape[-1], 1), values
 
-    @eager
+    @public
     def to_dense(self) -> Tensor:
         """The matrix, of at most 2³⁰ entries (32,768 nodes)."""
         if self.shape.numel() > MAX_DENSE_ENTRIES:
@@ -65,7 +67,7 @@ class LaplacianOperator:
         flat = values.new_zeros(self.shape.numel()).scatter(0, rows * self.shape[-1] + columns, values)
         return flat.view(self.shape)
 
-    @eager
+    @public
     def to_sparse(self) -> Tensor:
         """The matrix as a coalesced COO tensor with differentiable values."""
         return self._sparse(self._graph.dtype)
@@ -75,7 +77,9 @@ class LaplacianOperator:
         keys, order = (rows * self.shape[-1] + columns).sort()
         index = torch.stack(torch.unravel_index(keys, self.shape))
         values = values[order].to(dtype)
-        return torch.sparse_coo_tensor(index, values, self.shape, is_coalesced=True, check_invariants=False)
+        return torch.sparse_coo_tensor(
+            index, values, self.shape, device=index.device, is_coalesced=True, check_invariants=False
+        )
 
     def __repr__(self) -> str:
         return f"laplacian({self._graph}, norm={self._settings[0]!r}){'.T' * self._transposed}"
@@ -91,7 +95,7 @@ def _stacked(topology: DenseTopology, parts: Normalized, dtype: torch.dtype) -> 
     return torch.diagonal_scatter(matrix.to(dtype), diagonal.to(dtype), 0, 1, 2)
 
 
-@eager
+@public
 def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass: Any = None) -> LaplacianOperator:
     """The graph Laplacian, as an operator with `@`, `.T`, `.to_dense()` and `.to_sparse()`.
 
@@ -116,7 +120,7 @@ def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass:
     return LaplacianOperator(g, norm, tau if isinstance(tau, Tensor) else float(tau), mass)
 
 
-@eager
+@public
 def dirichlet_energy(g: GraphLike, x: Any, norm: Norm = "none", *, tau: checks.Scalar = 0) -> Tensor:
     """`xᵀ L x` for each column of x, and for each graph of a batch.
 

@@ -27,6 +27,8 @@ class Normalized:
     shift: Tensor | None
     mass: Tensor | None
     power: float
+    extremes: tuple[float, float] | None = None
+    """Of the degrees, if they are positive and also the mass."""
 
     def scale(self, x: Tensor, exponent: float) -> Tensor:
         """`M^exponent x`."""
@@ -49,12 +51,10 @@ class Normalized:
         """float32 where that is asked for and the scales are safe from its overflow; else float64."""
         if dtype == torch.float64 or self.topology.directed or not self.topology.num_nodes:
             return torch.float64
-        degree = self.degree.detach()
-        for scale in (degree.where(degree > 0, 1.0), self.mass):
-            low, high = (1.0, 1.0) if scale is None else value_range(scale)
-            if low * _FLOAT32_RANGE < 1 or high > _FLOAT32_RANGE:
-                return torch.float64
-        return torch.float32
+        if (extremes := self.extremes) is None:
+            scales = (degree := self.degree.detach()).where(degree > 0, 1.0)
+            extremes = value_range(scales if self.mass is None else torch.cat([scales, self.mass.detach()]))
+        return torch.float64 if extremes[0] * _FLOAT32_RANGE < 1 or extremes[1] > _FLOAT32_RANGE else torch.float32
 
 
 def require_undirected(g: Graph) -> Graph:
@@ -88,7 +88,8 @@ def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) ->
     if norm == "none":
         return Normalized(topology, weight, degree, shift, None, 1.0)
     mass = degree if shift is None else degree + shift
-    if g.num_nodes and value_range(mass)[0] == 0:
+    extremes = value_range(mass) if g.num_nodes else (1.0, 1.0)
+    if extremes[0] == 0:
         present = mass > 0
         if is_tracked(mass):
             # The operator jumps when an isolated node gains an edge or a shift, so those get no derivative.
@@ -98,7 +99,7 @@ def normalize(g: Graph, norm: Norm, tau: checks.Scalar = 0, mass: Any = None) ->
             shift = None if shift is None else shift * present
             mass = degree if shift is None else degree + shift
         mass = mass.where(present, 1.0)
-    return Normalized(topology, weight, degree, shift, mass, POWERS[norm])
+    return Normalized(topology, weight, degree, shift, mass, POWERS[norm], extremes if mass is degree else None)
 
 
 def signal_dtype(g: Graph, x: Tensor) -> torch.dtype:

@@ -64,7 +64,7 @@ class ConjugateGradients(ABC):
 
     def settle(self) -> Tensor:
         """x, with the last step in it."""
-        self.x.addcmul_(self.p, torch.as_tensor(self.alpha, dtype=self.p.dtype))
+        self.x.addcmul_(self.p, torch.as_tensor(self.alpha, dtype=self.p.dtype, device=self.p.device))
         self.alpha = self.library.zeros_like(self.alpha)
         return self.x
 

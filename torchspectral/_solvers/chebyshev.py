@@ -13,7 +13,7 @@ class Series:
     """`M^(1 − power) Σ_k c_k T_k(B) M^(power − 1) x`, with `B = 2 M⁻¹ (L + diag(shift)) / bound − I`.
 
     Clenshaw's recurrence `b_k = c_k x + γ_k B b_(k+1) − b_(k+2)`, with γ_0 = 1 and γ_k = 2, ends at the sum b_0.
-    `coefficients` is `(degree + 1, 1 or columns)`, with a degree of at least 1.
+    `coefficients` is `(degree + 1, 1 or columns)`, with a degree of at least 1, and on the host.
     """
 
     def __init__(
@@ -22,9 +22,15 @@ class Series:
         (weight, shift, self.mass), self.bound, self.power, self.columns = pencil, bound, power, x.shape[1]
         self.recurrence = recurrence_for(topology, weight, shift, 2 / bound / self.mass, x, len(coefficients))
         self.width = self.recurrence.width
-        self.factors = x.new_zeros(len(coefficients), self.width)
-        self.factors[:, : self.columns] = coefficients
+        factors = coefficients.new_zeros(len(coefficients), self.width, dtype=x.dtype)
+        factors[:, : self.columns] = coefficients
+        self.factors, self._scales = factors.to(x.device, non_blocking=True), dict[float, Tensor]()
         log.debug("filter: Chebyshev series of degree %d in %s", len(coefficients) - 1, x.dtype)
+
+    def _scale(self, exponent: float) -> Tensor:
+        if exponent not in self._scales:
+            self._scales[exponent] = self.mass.pow(exponent).to(self.factors.dtype)[:, None]
+        return self._scales[exponent]
 
     def _to_block(self, x: Tensor, exponent: float) -> Tensor:
         """`M^exponent x` as a block, which is new unless it is x."""
@@ -32,9 +38,9 @@ class Series:
         if not exponent and self.width == self.columns:
             return rows.contiguous()
         block = rows if rows is not x and self.width == self.columns else self.recurrence.empty()
-        scale = self.recurrence.permute(self.mass.pow(exponent)).to(x.dtype)
-        torch.mul(rows, scale[:, None], out=block[:, : self.columns])
-        block[:, self.columns :] = 0
+        torch.mul(rows, self.recurrence.permute(self._scale(exponent)), out=block[:, : self.columns])
+        if self.width != self.columns:
+            block[:, self.columns :] = 0
         return block
 
     def _own(self, x: Tensor, exponent: float) -> Tensor:
@@ -46,7 +52,7 @@ class Series:
         if self.width != self.columns:
             block = block[:, : self.columns].clone(memory_format=torch.contiguous_format)
         x = self.recurrence.unpermute(block)
-        return x.mul_(self.mass.pow(exponent).to(x.dtype)[:, None]) if exponent else x
+        return x.mul_(self._scale(exponent)) if exponent else x
 
     def _clenshaw(self, source: Tensor, keep: bool) -> Tensor:
         """b_0. With `keep`, `_states` gets b_1, and the others after it if they are few."""
@@ -73,40 +79,24 @@ class Series:
         The differential is `Σ_k γ_k ⟨M t_k, dB b_(k+1)⟩` for `t_k = T_k(B) M^-power grad`. On `[−1, 1]` Clenshaw's
         recurrence is as stable backwards as forwards, so the b_k need not be stored.
         """
-        recurrence, for_graph, source = self.recurrence, any(needs[:3]), self._to_block(x, self.power - 1)
-        kernels, adjoints = recurrence.kernels, (recurrence.empty(), self._own(grad, -self.power))
-        is_stored = for_graph and len(self._states) + 1 == len(self.factors)
-        if for_graph and not is_stored:
-            sums = self._own(y, self.power - 1), recurrence.empty().copy_(self._states[0])
-        total, moments, nodes = recurrence.empty().zero_(), [], torch.zeros_like(recurrence.diagonal)
-        mass = recurrence.permute(self.mass).to(x.dtype)
-        for_nodes = needs[1] or (needs[2] and bool(recurrence.diagonal.any()))
-        for k, factor in enumerate(self.factors):
-            total.addcmul_(adjoints[1], factor)
-            if needs[3]:
-                moments.append(recurrence.column_dots(mass, adjoints[1], source))
-            if k + 1 == len(self.factors):
-                break
-            gamma = 2.0 if k else 1.0
-            if for_graph:
-                recurrence.add_form(adjoints[1], state := self._states[k] if is_stored else sums[1], gamma)
-                if for_nodes:
-                    nodes.add_(kernels.row_dots(adjoints[1], state), alpha=gamma)
-            if for_graph and not is_stored:
-                sums = recurrence.steps(sums, np.array([[gamma, -gamma, -1]]), source, factor[None])
-            adjoints = recurrence.steps(adjoints, np.array([[gamma, -gamma, 1 - gamma]]))
-
-        g_x = self._from_block(total, self.power)
+        recurrence, source, states = self.recurrence, self._to_block(x, self.power - 1), None
+        if any(needs[:3]):
+            is_stored = len(self.factors) - 1 <= recurrence.stored_steps
+            states = (
+                self._states if is_stored else (self._own(y, self.power - 1), recurrence.empty().copy_(self._states[0]))
+            )
+        mass = recurrence.permute(self.mass).to(x.dtype) if needs[3] else None
+        found = recurrence.reverse(self._own(grad, -self.power), states, source, self.factors, mass, needs[1:3])
+        g_x = self._from_block(found.total, self.power)
         grads: list[Tensor | None] = [None] * 4 + [g_x]
-        form, rows = recurrence.take_form(needs[2]) if for_graph else (None, None)
-        if form is not None and needs[0]:
-            grads[0] = form if self.bound == 2 else form.mul_(2 / self.bound)
+        if needs[0]:
+            grads[0] = found.form if self.bound == 2 else found.form.mul_(2 / self.bound)
         if needs[1]:
-            grads[1] = recurrence.unpermute(nodes).double() * (2 / self.bound)
-        if rows is not None:
-            inner = recurrence.unpermute(rows.addcmul_(nodes, recurrence.diagonal))
-            outer = kernels.row_dots(grad, y) - kernels.row_dots(g_x, x) if self.power != 1 else 0
-            grads[2] = (1 - self.power) * outer / self.mass - inner
+            grads[1] = recurrence.unpermute(found.nodes).double() * (2 / self.bound)
+        if needs[2]:
+            dots, inner = recurrence.kernels.row_dots, recurrence.unpermute(found.rows).double()
+            outer = (dots(grad, y) - dots(g_x, x)) / self.mass if self.power != 1 else torch.zeros_like(inner)
+            grads[2] = outer.mul_(1 - self.power).sub_(inner)
         if needs[3]:
-            grads[3] = torch.stack(moments)[:, : self.columns]
+            grads[3] = found.moments[:, : self.columns].cpu()
         return grads

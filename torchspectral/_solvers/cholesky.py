@@ -41,16 +41,14 @@ class Cholesky:
         """Drop each last pivot that holds most of its component's excess. It only sets a constant, and its rounding."""
         factor = self._factor
         last = np.flatnonzero(np.diff(factor.upper[0][:-1]) == 0)
-        ground = components.bincount(excess)[components].numpy(force=True)[factor.order[last]]
+        ground = np.bincount(labels := components.numpy(force=True), excess.numpy(force=True))[
+            labels[factor.order[last]]
+        ]
         factor.inverse_pivots[last[ground * factor.inverse_pivots[last] < 10]] = 0
         return self
 
     def solve(self, rhs: Tensor, out: Tensor | None = None) -> Tensor:
-        """Only the rows of the factor's nodes are written. `out` may be `rhs`."""
+        """Only the factor's own rows are written. `out` is on the host, of a padded width, and may be `rhs`."""
         if out is None:
             return cpu.solve_factored(self._factor, self._scale, rhs.cpu()).to(rhs.device)
-        if rhs.is_cpu and cpu.padded_width(rhs.shape[1]) == rhs.shape[1]:
-            return cpu.solve_factored(self._factor, self._scale, rhs, out)
-        rows = torch.from_numpy(self._factor.order.astype(np.int64))
-        out[rows] = self.solve(rhs)[rows]
-        return out
+        return cpu.solve_factored(self._factor, self._scale, rhs, out)

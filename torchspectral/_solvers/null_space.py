@@ -1,12 +1,13 @@
 """The null space of a Laplacian, which is known exactly: the vectors that are constant on each component."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from .._graph import Segments
-from .._kernels import kernels_for
+from .._kernels import cpu, kernels_for
 
 
 class NullSpace:
@@ -21,7 +22,7 @@ class NullSpace:
         self.components, self.labels, self.count, self.mass = components, components.of_node, components.count, mass
         self.volume = components.sum(mass)
         self.share = mass / components.spread(self.volume)
-        self._shares, self._center = {mass.dtype: self.share}, kernels_for(mass).center
+        self._shares, self._kernels = {mass.dtype: self.share}, kernels_for(mass)
 
     def permuted(self, permute: Callable[[Tensor], Tensor]) -> "NullSpace":
         return NullSpace(Segments(permute(self.labels), self.count), permute(self.mass))
@@ -33,8 +34,16 @@ class NullSpace:
 
     def remove(self, x: Tensor) -> Tensor:
         """Subtract from a contiguous block, in place, its mean on each component."""
-        self._center(self.labels, self.count, self._share_like(x), x)
-        return x
+        if self._kernels is cpu:
+            cpu.center(self.labels, self.count, self._share_like(x), x)
+            return x
+        (inwards, outwards), gather = self.components.csrs, self._kernels.gather
+        means = gather(inwards, self._pulls, x, x.new_empty(self.count, x.shape[1], dtype=torch.float64))
+        return gather(outwards, None, means, x, x)
+
+    @cached_property
+    def _pulls(self) -> Tensor:
+        return -self.share[self.components.csrs[0].neighbours]
 
     def balance(self, rhs: Tensor) -> Tensor:
         """The adjoint of `remove`: make a right-hand side sum to 0 on each component, in place."""

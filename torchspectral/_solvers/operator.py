@@ -82,7 +82,7 @@ class Operator:
         source: Tensor | None = None,
         factors: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        factors = None if factors is None else factors.to(current)
+        factors = None if factors is None else factors.to(current.dtype).to(current.device, non_blocking=True)
         return self.kernels.recur(self.csr, self.values, self.diagonal, previous, current, scalars, source, factors)
 
     def apply(self, x: Tensor, shifts: Tensor | None = None, out: Tensor | None = None) -> Tensor:

@@ -1,15 +1,31 @@
 """The three-term recurrence of a scaled Laplacian, and the sum of its bilinear forms, for each kind of structure."""
 
 from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .._graph import DenseTopology, Structure, Topology
-from .._kernels import portable
+from .._kernels import cpu, portable
 
 Pair = tuple[Tensor, Tensor]
+
+
+class Reversed(NamedTuple):
+    """Sums over the terms k of a series. Each is None, or has no meaning, unless it was asked for."""
+
+    total: Tensor
+    """`Σ factors[k] t_k`."""
+    moments: Any
+    """`t_kᵀ diag(mass) source` for each term and column, in float64."""
+    form: Any
+    """The gradient of `Σ γ_k t_kᵀ L b_(k+1)` in the weights."""
+    nodes: Any
+    """`Σ γ_k ⟨t_k, b_(k+1)⟩` for each row."""
+    rows: Any
+    """The same with the recurrence's matrix times b."""
 
 
 def recurrence_for(
@@ -18,7 +34,8 @@ def recurrence_for(
     """For about that many steps on blocks like x."""
     if isinstance(topology, DenseTopology):
         return _DenseRecurrence(topology, weight, shift, scale, x)
-    return _SparseRecurrence(topology, weight, shift, scale, x, terms)
+    kind = _FusedRecurrence if hasattr(topology.kernels, "reverse") else _SparseRecurrence
+    return kind(topology, weight, shift, scale, x, terms)
 
 
 class Recurrence(ABC):
@@ -57,6 +74,40 @@ class Recurrence(ABC):
     def take_form(self, for_rows: bool) -> tuple[Tensor, Tensor | None]:
         """That sum, and with `for_rows` the sum of `factor y_i (diag(scale) L x)_i` for each row."""
 
+    def reverse(
+        self,
+        adjoint: Tensor,
+        states: Pair | list[Tensor] | None,
+        source: Tensor,
+        factors: Tensor,
+        mass: Tensor | None,
+        for_nodes_and_rows: tuple[bool, ...],
+    ) -> Reversed:
+        """Run `t_k = T_k(B) adjoint` upwards, beside the states b of Clenshaw's recurrence on `source`.
+
+        Those are the pair `(b_0, b_1)`, which is overwritten like `adjoint`, or a list of all from b_1.
+        """
+        adjoints, total, moments = (self.empty(), adjoint), self.empty().zero_(), []
+        nodes, (for_nodes, for_rows) = torch.zeros_like(self.diagonal), for_nodes_and_rows
+        for_nodes = for_nodes or (for_rows and bool(self.diagonal.any()))
+        for k, factor in enumerate(factors):
+            total.addcmul_(adjoints[1], factor)
+            if mass is not None:
+                moments.append(self.column_dots(mass, adjoints[1], source))
+            if k + 1 == len(factors):
+                break
+            gamma = 2.0 if k else 1.0
+            if states is not None:
+                self.add_form(adjoints[1], state := states[k if isinstance(states, list) else 1], gamma)
+                if for_nodes:
+                    nodes.add_(self.kernels.row_dots(adjoints[1], state), alpha=gamma)
+            if isinstance(states, tuple):
+                states = self.steps(states, np.array([[gamma, -gamma, -1]]), source, factor[None])
+            adjoints = self.steps(adjoints, np.array([[gamma, -gamma, 1 - gamma]]))
+        form, rows = (None, None) if states is None else self.take_form(for_rows)
+        rows = None if rows is None else rows.addcmul_(nodes, self.diagonal)
+        return Reversed(total, torch.stack(moments) if moments else None, form, nodes, rows)
+
 
 class _SparseRecurrence(Recurrence):
     def __init__(self, topology: Topology, weight: Tensor, shift: Tensor, scale: Tensor, x: Tensor, terms: int) -> None:
@@ -88,10 +139,25 @@ class _SparseRecurrence(Recurrence):
     def take_form(self, for_rows: bool) -> tuple[Tensor, Tensor | None]:
         slots, self._slots = self._slots, None
         assert slots is not None
-        pairs = self.kernels.sum_at_ends(self.csr.edges[None], slots, self.num_pairs).double()
+        pairs = self._by_pair(slots)
         if not for_rows:
             return pairs, None
         return pairs, torch.segment_reduce(slots.mul_(self.values), "sum", offsets=self.csr.starts, unsafe=True)
+
+    def _by_pair(self, slots: Tensor) -> Tensor:
+        if self.kernels is cpu:
+            return cpu.sum_at_ends(self.csr.edges[None], slots, self.num_pairs).double()
+        # A pair has two slots, so their order does not matter.
+        return slots.new_zeros(self.num_pairs).index_add_(0, self.csr.edges, slots).double()
+
+
+class _FusedRecurrence(_SparseRecurrence):
+    """For a back end that has the whole reverse pass as a kernel."""
+
+    def reverse(self, adjoint: Tensor, states: Any, source: Tensor, factors: Tensor, mass: Any, _: Any) -> Reversed:
+        matrix = self.csr, self.values, self.diagonal
+        total, moments, slots, nodes, rows = self.kernels.reverse(*matrix, adjoint, states, source, factors, mass)
+        return Reversed(total, moments, None if states is None else self._by_pair(slots), nodes, rows)
 
 
 class _DenseRecurrence(Recurrence):

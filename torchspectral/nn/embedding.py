@@ -73,7 +73,8 @@ class SpectralEmbedding(Layer):
         if not (self.random_sign and self.training):
             return vectors
         members = g._members
-        signs = 2 * torch.randint(2, (members.count, self.k), generator=self.generator).to(vectors) - 1
+        device = "cpu" if self.generator is None else self.generator.device
+        signs = 2 * torch.randint(2, (members.count, self.k), generator=self.generator, device=device).to(vectors) - 1
         return under_draw(vectors, signs) * g._per_node(signs[members.of_node])
 
 

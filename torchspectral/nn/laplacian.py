@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from .._graph import Graph, checks
-from .._ops.laplacian import LaplacianOperator
-from .._ops.normalize import Norm, require_undirected
+from .._ops.laplacian import laplacian
+from .._ops.normalize import Norm
 from .signal_layer import SignalLayer
 
 
@@ -20,4 +20,4 @@ class Laplacian(SignalLayer):
         self._hyperparameter("tau", tau, learnable)
 
     def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
-        return LaplacianOperator(require_undirected(g), self.norm, self.tau, mass) @ x
+        return laplacian(g, self.norm, tau=self.tau, mass=mass) @ x

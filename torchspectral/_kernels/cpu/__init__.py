@@ -1,7 +1,5 @@
 """The CPU back end: numba kernels behind the interface of `portable`, and sequential ones that serve every device."""
 
-import numpy as scalars
-
 from .cholesky import sample_elimination
 from .colouring import distant_colours
 from .dense import argsort, eigh, nearest, row_dots, within

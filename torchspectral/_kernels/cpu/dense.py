@@ -51,7 +51,7 @@ def nearest(points: Tensor, k: int, member: Tensor | None) -> Tensor:
     search = partial(tree.query, tree.data[tree.indices], range(1, k + 2), workers=threads_for(30 * n))
     found = torch.empty(n, k + 1, dtype=torch.int64, device="cpu")
     found.numpy()[tree.indices] = interruptibly(search, n > _LONG_POINTS)[1]
-    own = found == torch.arange(n)[:, None]
+    own = found == torch.arange(n, device="cpu")[:, None]
     own[:, -1] |= ~own.any(1)  # Among duplicates a point may miss itself.
     found = found[~own].view(n, k)
     return found if member is None else found.where(member[found] == member[:, None], -1)

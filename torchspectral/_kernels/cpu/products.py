@@ -229,6 +229,7 @@ def _center(threads: int, labels: Array, share: Array, x: Array, work: Array, su
 
 
 def center(labels: Tensor, count: int, share: Tensor, x: Tensor) -> None:
+    """Subtract from contiguous x, in place, its mean on each group of rows; `share` sums to 1 on a group."""
     block, threads = array(x), threads_for(x.numel())
     sums = np.zeros((threads if count * threads < len(block) else 1, count, block.shape[1]))
     work = np.empty((max(count, threads), block.shape[1]), block.dtype)

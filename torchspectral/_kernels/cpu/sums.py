@@ -1,4 +1,4 @@
-"""Sums of weights over listings and at nodes, and their adjoints. `portable` states what each function computes."""
+"""Sums of weights over listings and at nodes, and their adjoints."""
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ def _sum_listings(pair_of: Array, share: Array, listed: Array, out: Array) -> No
 
 
 def sum_listings(pair_of: Tensor, share: Tensor, listed: Tensor, size: int) -> Tensor:
+    """`size` float64 sums: each entry adds its share of its value at its `pair_of`."""
     out = empty(_FLOAT64, size).zero_()
     _sum_listings(array(pair_of).view("u8"), array(share), array(listed), array(out))
     return out
@@ -56,6 +57,7 @@ def _sum_at_ends(threads: int, args: tuple) -> None:
 
 
 def sum_at_ends(ends: Tensor, weight: Tensor, num_nodes: int) -> Tensor:
+    """Add each weight at the one or two nodes in its column of `ends`."""
     out = empty(weight, ends.shape[0], num_nodes).zero_()
     _sum_at_ends(threads_for(2 * weight.shape[0]), (indices(ends), array(weight), array(out)))
     return out[0] if len(out) == 1 else out.sum(0)

@@ -1,4 +1,4 @@
-"""The fused vector updates of conjugate gradients. `portable` states what each function computes."""
+"""The fused vector updates of conjugate gradients."""
 
 import numpy as np
 import torch
@@ -38,6 +38,11 @@ def _descend(threads: int, args: tuple) -> None:
 def descend(
     residual: Tensor, image: Tensor, step: Array, scaling: Tensor, labels: Tensor, count: int
 ) -> tuple[Array, Array, Tensor]:
+    """In place, `residual −= step image` and then `image = scaling residual`; `step` is per column, `scaling` per row.
+
+    Returns the new residual's dot products with itself and with the new image, and its sum over the rows of each of
+    `count` int32 labels. `labels` may be empty.
+    """
     block, threads = array(residual), threads_for(4 * residual.numel())
     # Spare rows keep the threads' sums on separate cache lines.
     sums, restricted = np.zeros((threads, 16, block.shape[1])), np.zeros((threads, count, block.shape[1]), block.dtype)
@@ -69,6 +74,7 @@ def _redirect(threads: int, args: tuple) -> None:
 def redirect(
     solution: Tensor, direction: Tensor, update: Tensor, step: Array, carry: Array, labels: Tensor, coarse: Tensor
 ) -> None:
+    """In place, `solution += step direction` and then `direction = update + coarse[labels] + carry direction`."""
     block = array(solution)
     args = block, array(direction), array(update), np.array([step, carry], block.dtype), indices(labels), array(coarse)
     _redirect(threads_for(4 * block.size), (*args, tile_for(block.shape[1])))

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..csr import CSR
 from .jit import WORK_PER_CALL, Array, array, even_span, indices, kernel, threaded, threads_for
 from .lanes import Tile, clamp, fma, load, minus, store, tile_for, times
 
@@ -37,7 +38,7 @@ def _sweep_terms(
 
 
 def dual_sweeps(
-    ends: Tensor, capacity: Tensor, huber: Tensor, mass: Tensor, flow: Tensor, u: Tensor, sweeps: int
+    csr: CSR, ends: Tensor, capacity: Tensor, huber: Tensor, mass: Tensor, flow: Tensor, u: Tensor, sweeps: int
 ) -> None:
     """Over-relaxed coordinate ascent, edge by edge."""
     pairs, inverse_mass, signals = indices(ends), 1 / array(mass), array(u)

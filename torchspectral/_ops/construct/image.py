@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._compat import eager
 from ..._graph import Graph, checks
+from ..host import public
 from .points import MAX_FULL_PAIRS, coordinates, gaussian_weights
 
 
@@ -16,7 +16,7 @@ def _patch_means(squares: Tensor, patch: int) -> Tensor:
     return torch.nn.functional.avg_pool2d(squares[None], patch, 1, patch // 2, count_include_pad=False)[0]
 
 
-@eager
+@public
 def image_graph(image: Any, radius: float = 1.5, *, bandwidth: checks.Scalar | None = None, patch: int = 1) -> Graph:
     """Join nearby pixels of an image f, with the weight `exp(−‖f_i − f_j‖² / 2σ²)`. Pixel `(y, x)` is node `y W + x`.
 

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from ..._autograd.apply import edge_form
-from ..._compat import eager, raw, untracked, value_range
+from ..._compat import raw, untracked, value_range
 from ..._graph import DenseGraph, DenseTopology, Graph, Topology, checks
 from ..._graph.matrices import split_matrices
 from ..._kernels import kernels_for
+from ..host import public
 from ..randomness import seeded, uniform
 
 MAX_FULL_PAIRS, MAX_NEAR_PAIRS = 2**26, 2**28
@@ -154,7 +155,7 @@ def _full_matrices(cloud: Cloud, scale: Tensor | None, k: int) -> Graph:
     return DenseGraph(weight, weight.new_zeros(x.shape[:2]), cloud.shape, None, "upper", cloud.dtype)
 
 
-@eager
+@public
 def knn_graph(
     x: Any, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, batch: Any = None
 ) -> Graph:
@@ -186,7 +187,7 @@ def knn_graph(
     return cloud.graph(topology, squares / scale, topology.pair_of.bincount() == 2 if mutual else None)
 
 
-@eager
+@public
 def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | None = None, batch: Any = None) -> Graph:
     """Join the rows of x that are at most `radius` apart, listing each edge once.
 
@@ -214,7 +215,7 @@ def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | No
     return cloud.graph(topology, squares / (radius**2 / 4 if scale is None else scale), kept)
 
 
-@eager
+@public
 def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None) -> Graph:
     """Join all rows of x, with the weight `exp(−‖x_i − x_j‖² / 2σ²)`, listing each edge once.
 

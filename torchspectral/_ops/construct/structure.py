@@ -5,12 +5,13 @@ from torch import Tensor
 
 from ..._autograd.constant import label_components
 from ..._autograd.weights import merged_weight, structure_of
-from ..._compat import eager, untracked
+from ..._compat import untracked
 from ..._graph import DenseGraph, Graph, GraphLike, as_graph, checks, read_graph
+from ..host import public
 from ..normalize import degree_of, require_undirected
 
 
-@eager
+@public
 def degree(g: GraphLike) -> Tensor:
     """`Σ_j A_ij` for each node: a self loop counts once, and a directed graph gives out-degrees.
 
@@ -21,7 +22,7 @@ def degree(g: GraphLike) -> Tensor:
     return g._per_node(degree_of(g).to(g.dtype))
 
 
-@eager
+@public
 def incidence(g: GraphLike) -> Tensor:
     """The signed incidence matrix B with `L = Bᵀ diag(g.weight) B`, as a sparse `(m, n)` COO tensor.
 
@@ -41,10 +42,12 @@ def incidence(g: GraphLike) -> Tensor:
     index, size = entries.new_empty(2, len(entries), 2), size.copysign_(heads - tails).to(g.dtype)
     index[0], index[1, :, 0], index[1, :, 1] = entries[:, None], tails.minimum(heads), tails.maximum(heads)
     values, shape = torch.stack([size, -size], 1).flatten(), (g.num_edges, g.num_nodes)
-    return torch.sparse_coo_tensor(index.flatten(1), values, shape, is_coalesced=True, check_invariants=False)
+    return torch.sparse_coo_tensor(
+        index.flatten(1), values, shape, device=g.device, is_coalesced=True, check_invariants=False
+    )
 
 
-@eager
+@public
 def components(g: GraphLike) -> Tensor:
     """Each node's connected component along the positive weights, numbered in order of first node.
 
@@ -57,7 +60,7 @@ def components(g: GraphLike) -> Tensor:
     return g._per_node(label_components(*structure_of(g)[:2]))
 
 
-@eager
+@public
 def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     """Give a loop of `weight` to every node that has none, as GCN does. Existing loops are kept.
 
@@ -90,7 +93,7 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     return Graph._on(looped, edge_index, listed)._laid_out_as(g)
 
 
-@eager
+@public
 def density_normalize(g: GraphLike, alpha: checks.Scalar) -> Graph:
     """Coifman and Lafon's `w_ij / (d_i d_j)^alpha`, for `alpha ≥ 0`. Differentiable in the weights and `alpha`.
 

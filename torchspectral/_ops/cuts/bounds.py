@@ -5,16 +5,16 @@ import math
 import torch
 from torch import Tensor
 
-from ..._compat import eager
 from ..._graph import GraphLike, checks, read_graph
 from ..embedding.eigenpairs import decompose, default_tolerance
 from ..guarded import power
+from ..host import iterative, public
 from ..normalize import Norm, degree_of, require_undirected
 from ..parts import detached
 from ..strays import isolate_strays
 
 
-@eager
+@iterative
 def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
     """λ₂, the second smallest eigenvalue of the Laplacian, which is 0 on a disconnected graph.
 
@@ -35,7 +35,7 @@ def spectral_gap(g: GraphLike, norm: Norm = "sym") -> Tensor:
     return g._per_graph(values.to(g.dtype, copy=True))
 
 
-@eager
+@iterative
 def cheeger_bounds(g: GraphLike) -> tuple[Tensor, Tensor]:
     """`(λ₂ / 2, √(2 λ₂))`. The least conductance, and that of the Fiedler sweep, lie between them.
 
@@ -46,7 +46,7 @@ def cheeger_bounds(g: GraphLike) -> tuple[Tensor, Tensor]:
     return gap / 2, power(2 * gap, 0.5)
 
 
-@eager
+@public
 def mixing_time(g: GraphLike, eps: checks.Scalar = 0.25) -> Tensor:
     """After this many steps a lazy walk from any node is within `eps` of its limit π, in total variation distance.
 
@@ -68,7 +68,7 @@ def mixing_time(g: GraphLike, eps: checks.Scalar = 0.25) -> Tensor:
     return steps.where(gap > 0, math.inf).to(g.dtype)
 
 
-@eager
+@public
 def suggest_k(g: GraphLike, max_k: int = 20) -> Tensor:
     """The number of clusters, from 2 to `max_k`, after which the eigenvalues of `L_sym` make their largest step.
 

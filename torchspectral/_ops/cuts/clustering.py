@@ -7,12 +7,12 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from ..._compat import eager
 from ..._graph import Graph, GraphLike, checks, read_graph
 from ..._kernels.waiting import torch_thread_count
 from ..construct.structure import components
 from ..diffusion.diffusions import lazy_walk
 from ..embedding.eigenpairs import adjacency_vectors, decompose, within_size
+from ..host import iterative
 from ..normalize import Norm, degree_of, require_undirected
 from ..parts import detached, induced, member_by_member
 from ..randomness import draw_seed, seeded
@@ -103,7 +103,7 @@ def _automatic(core: Graph, k: int, generator: torch.Generator, restarts: int, t
     return min(sound + [c for c in walked if c.bincount(minlength=k).all()], key=cut)
 
 
-@eager
+@iterative
 def spectral_clustering(
     g: GraphLike,
     k: int,

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._autograd.weights import merged_weight
-from ..._compat import eager
 from ..._graph import Graph, GraphLike, Topology, checks, read_graph
 from ..._graph.convert import graph_for_signal
 from ..._kernels import cpu
+from ..host import public
 from ..normalize import require_undirected
 from ..parts import detached, member_by_member, node_set
 from .values import cut_value, cut_values, node_sizes
@@ -23,7 +23,7 @@ def _best_set(topology: Topology, weight: Tensor, gain: Tensor) -> Tensor:
     return cpu.minimum_cut(topology.csr, weight.cpu(), gain.clamp(-limit, limit).cpu()).to(gain.device)
 
 
-@eager
+@public
 def min_cut(g: GraphLike, source: Any, sink: Any) -> tuple[Tensor, Tensor]:
     """`(mask, value)`: the smallest of the sets with the least cut that hold `source` and not `sink`.
 
@@ -72,7 +72,7 @@ def _improved(g: Graph, start: Tensor, may_grow: bool, objective: Any) -> Tensor
     return best
 
 
-@eager
+@public
 def improve_cut(
     g: GraphLike,
     mask: Any,

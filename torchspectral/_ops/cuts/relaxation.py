@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._autograd.weights import merged_weight
-from ..._compat import eager
 from ..._graph import GraphLike, Topology, read_graph
 from ..._kernels.waiting import interruptibly
 from ..._solvers.errors import ConvergenceError
+from ..host import public
 from ..normalize import require_undirected
 from ..parts import require_lone
 from ..randomness import seeded, uniform
@@ -61,7 +61,7 @@ def _best_lengths(topology: Topology, weight: Tensor) -> Tensor:
     return torch.from_numpy(result.x[number[*ends]].clip(0) / count).to(weight.device)
 
 
-@eager
+@public
 def leighton_rao(g: GraphLike, *, generator: torch.Generator | None = None) -> Relaxation:
     """`(bound, mask, value)`: a lower bound on `cut / (|S| |S̄|)` from a linear program, and its rounding.
 

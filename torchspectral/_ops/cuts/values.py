@@ -10,10 +10,10 @@ from ..._autograd.apply import apply_laplacian
 from ..._autograd.constant import constant
 from ..._autograd.signs import downhill_currents
 from ..._autograd.weights import degrees, merged_weight, structure_of
-from ..._compat import eager
 from ..._graph import DenseTopology, Graph, GraphLike, Structure, Topology, checks
 from ..._graph.convert import graph_for_signal
 from ..channels import Channels
+from ..host import public
 from ..normalize import require_undirected, with_loops
 
 Objective = Literal["cut", "expansion", "conductance", "ratio", "normalized"]
@@ -79,7 +79,7 @@ def best_level_set(topology: Topology, objective: Objective, weight: Tensor, siz
     return score > torch.full_like(best, math.inf).scatter_reduce(0, owner, thresholds, "amin")[members.of_node]
 
 
-@eager
+@public
 def cut_value(g: GraphLike, mask: Any, objective: Objective = "conductance") -> Tensor:
     """The weight of the edges that leave the boolean `mask`, or its quotient. Differentiable in the weights.
 
@@ -93,7 +93,7 @@ def cut_value(g: GraphLike, mask: Any, objective: Objective = "conductance") -> 
     return g._per_graph(cut_values(g, g._mask("mask", mask)[:, None], objective)[:, 0]).to(g.dtype)
 
 
-@eager
+@public
 def sweep_cut(g: GraphLike, score: Any, objective: Objective = "conductance") -> tuple[Tensor, Tensor]:
     """`(mask, value)`: the level set `score > t` with the least `cut_value`. A constant score gives an empty mask.
 
@@ -119,7 +119,7 @@ def _soft_cut(g: GraphLike, memberships: Any, objective: Objective) -> Tensor:
     return g._per_graph((cuts / sizes.where(sizes > 0, 1)).sum(1)).to(signal.dtype)
 
 
-@eager
+@public
 def normalized_cut_loss(g: GraphLike, memberships: Any) -> Tensor:
     """The sum over the classes of the expected cut over the expected volume, for `(n, k)` probabilities of each class.
 
@@ -131,7 +131,7 @@ def normalized_cut_loss(g: GraphLike, memberships: Any) -> Tensor:
     return _soft_cut(g, memberships, "normalized")
 
 
-@eager
+@public
 def ratio_cut_loss(g: GraphLike, memberships: Any) -> Tensor:
     """As `normalized_cut_loss`, over the expected number of nodes.
 

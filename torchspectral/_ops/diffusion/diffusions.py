@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ..._autograd.constant import label_components
 from ..._autograd.solve import linear_solve, shifted_solve
-from ..._compat import eager, value_range
+from ..._compat import value_range
 from ..._graph import DenseGraph, GraphLike, checks
 from ..._solvers.linear.laplacian import SymmetricSystem
+from ..host import public
 from ..normalize import Norm, require_undirected
 from .responses import Response
 from .signal import DENSE_FILTER_NODES, Signal
@@ -22,7 +23,7 @@ _SOLVED_ROWS = 100  # So is the factor of a full matrix, with up to this many ro
 _HEAT_PAIRS = 16, 64, 256
 
 
-@eager
+@public
 def heat(
     g: GraphLike,
     x: Any,
@@ -82,7 +83,7 @@ def _late_heat(signal: Signal, response: Response, t: float) -> Tensor | None:
     return None
 
 
-@eager
+@public
 def ppr(
     g: GraphLike,
     x: Any,
@@ -144,7 +145,7 @@ def ppr(
     return _walk(signal, truncated, count, 1 - teleport, 1 - teleport, teleport)
 
 
-@eager
+@public
 def lazy_walk(
     g: GraphLike,
     x: Any,
@@ -175,7 +176,7 @@ def _walk(signal: Signal, response: Response, steps: int, *factors: Tensor) -> T
     """
     result = signal.expanded(response, exact_at=steps) if signal.is_walk and not signal.graph.directed else None
     if result is None:
-        result, (keep, pace, feed) = signal.rows.clone(), (factor.to(signal.rows.dtype) for factor in factors)
+        result, (keep, pace, feed) = signal.rows.clone(), (factor.to(signal.rows) for factor in factors)
         for _ in range(steps):
             result = keep * result - pace * signal.parts.apply(result) + feed * signal.rows
     return signal.finish(result)
@@ -183,6 +184,7 @@ def _walk(signal: Signal, response: Response, steps: int, *factors: Tensor) -> T
 
 def _solved_ppr(signal: Signal, teleport: Tensor) -> Tensor:
     parts, (weight, shift, mass) = signal.parts, signal.parts.pencil()
+    teleport = teleport.to(mass.device)
     right, tol = teleport * parts.scale(signal.rows.double(), parts.power), max(signal.tol / 10, 1e-13)
     solutions = []
     for a, columns in zip(teleport, right.chunk(len(teleport), 1), strict=True):

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ..._compat import eager
 from ..._graph import GraphLike, checks
 from ..embedding.eigenpairs import within_size
+from ..host import public
 from ..normalize import Norm, require_undirected
 from .responses import checked_response, surveyed_degree
 from .signal import Signal
@@ -17,7 +17,7 @@ Basis = Literal["chebyshev", "monomial"]
 BASES = ("chebyshev", "monomial")
 
 
-@eager
+@public
 def polynomial_filter(
     g: GraphLike,
     x: Any,
@@ -40,12 +40,12 @@ def polynomial_filter(
     checks.one_of("basis", basis, BASES)
     signal = Signal(g, x, norm, tau, mass)
     g = require_undirected(signal.graph)
-    coefficients = checks.hyperparameter("coefficients", coefficients, g.device)
+    coefficients = checks.hyperparameter("coefficients", coefficients, checks.HOST)
     if not coefficients.dim() or not len(coefficients):
         raise ValueError(f"coefficients must have shape (K + 1,) or (K + 1, channels), got {tuple(coefficients.shape)}")
     coefficients = signal.flatten_channels("each of the coefficients", coefficients)
     if basis == "monomial":
-        *lower, highest = coefficients.to(signal.rows.dtype)
+        *lower, highest = coefficients.to(signal.rows)
         result = highest * signal.rows
         for coefficient in reversed(lower):
             result = signal.parts.apply(result) + coefficient * signal.rows
@@ -59,7 +59,7 @@ def polynomial_filter(
     )
 
 
-@eager
+@public
 def spectral_filter(
     g: GraphLike,
     x: Any,
@@ -96,7 +96,7 @@ def spectral_filter(
     """
     signal = Signal(g, x, norm, tau, mass, tol)
     g, dtype = require_undirected(signal.graph), torch.promote_types(signal.dtype, torch.float32)
-    response = checked_response(fn, dtype, signal.flatten_channels)
+    response, signal.parameter_device = checked_response(fn, dtype, signal.flatten_channels), g.device
     if k is not None:
         return signal.finish(signal.on_eigenpairs(response, within_size(g, k), tol)[0])
     least = surveyed_degree(response, signal.bound, g.device, signal.tol, noise := torch.finfo(dtype).eps)

@@ -10,12 +10,13 @@ from ..._autograd.apply import apply_laplacian
 from ..._autograd.eigen import eigen
 from ..._autograd.perron import perron_pair
 from ..._autograd.solve import shifted_solve
-from ..._compat import eager, is_tracked, value_range
+from ..._compat import is_tracked, value_range
 from ..._graph import Graph, GraphLike, Topology, checks, read_graph
 from ..._solvers.eigen.accuracy import Accuracy
 from ..._solvers.eigen.problem import EigenProblem
 from ..._solvers.eigen.ties import tie_width
 from ..._solvers.errors import ConvergenceError
+from ..host import public
 from ..normalize import Normalized, degree_of, normalize
 from .diffusions import MIN_TELEPORT, ppr
 
@@ -41,7 +42,7 @@ def _scores(g: Graph, x: Tensor, order: int | None) -> Tensor:
     return g._per_node((x - x.detach().clamp_max(0))[:, 0].to(g.dtype, copy=True))
 
 
-@eager
+@public
 def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: Any = None) -> Tensor:
     """The stationary distribution of a walk that restarts with chance `teleport` in `[1e-10, 1]`.
 
@@ -60,7 +61,7 @@ def pagerank(g: GraphLike, teleport: checks.Scalar = 0.15, *, personalization: A
     return _scores(g, visits.where(degree_of(g)[:, None] > 0, teleport * visits), 1)
 
 
-@eager
+@public
 def katz(g: GraphLike, alpha: checks.Scalar = 0.1, beta: Any = 1.0, *, normalized: bool = True) -> Tensor:
     """Katz centrality `(I − alpha Aᵀ)⁻¹ beta`. NetworkX's `katz_centrality` is this if given `weight="weight"`.
 
@@ -117,7 +118,7 @@ def _converges(parts: Normalized, alpha: Tensor) -> bool | None:
     return None
 
 
-@eager
+@public
 def eigenvector_centrality(g: GraphLike) -> Tensor:
     """The non-negative unit vector with `Aᵀ x = ρ x` for the spectral radius ρ.
 

@@ -137,7 +137,8 @@ class _Nudged(TorchFunctionMode):
     def _nudged(self, value: Tensor) -> Tensor:
         if not (value.is_floating_point() and (value.requires_grad or is_tracked(value))):
             return value
-        value, step = value.detach(), _NUDGE * (1 + uniform(self._source, value.device, *value.shape)).to(value.dtype)
+        noise = uniform(self._source, checks.HOST, *value.shape).to(value.dtype).to(value.device)
+        value, step = value.detach(), _NUDGE * (1 + noise)
         return torch.where(value.abs() < _NUDGE**2, step.copysign(value), value * (1 - step))
 
     def __torch_function__(self, function: Any, _: Any, args: tuple = (), kwargs: dict | None = None) -> Any:

@@ -32,13 +32,16 @@ _MAX_FLOAT32_DEGREE = 64
 
 
 class Signal(Channels):
-    """A checked signal on a normalized graph. `rows` is `(n, channels)` in the working precision."""
+    """A checked signal on a normalized graph. `rows` is `(n, channels)` in the working precision.
+
+    Responses run on `parameter_device`. By default that is the host, since a series takes many small steps to choose.
+    """
 
     def __init__(
         self, g: GraphLike, x: Any, norm: Norm, tau: checks.Scalar, mass: Any, tol: float | None = None
     ) -> None:
         super().__init__(g := graph_for_signal(g, x), "x", x)
-        self.parts = normalize(g, norm, tau, mass)
+        self.parts, self.parameter_device = normalize(g, norm, tau, mass), checks.HOST
         self.norm, self.is_walk = norm, norm != "none" and mass is None
         self.rows = self.rows.to(self.parts.working_dtype(self.dtype))
         self.tol = checks.tolerance(tol, 1e-12 if self.dtype == torch.float64 else 1e-5)
@@ -47,7 +50,7 @@ class Signal(Channels):
         return row_bounds(self.parts.degree, *self.parts.pencil()[1:])
 
     def series(self, coefficients: Tensor, bound: float = 2.0, mass: Tensor | None = None) -> Tensor:
-        """`Σ c_k T_k(2 L / bound − I) x`."""
+        """`Σ c_k T_k(2 L / bound − I) x`, for coefficients on the host."""
         weight, shift, own_mass = self.parts.pencil()
         if len(coefficients) == 1:
             coefficients = torch.cat([coefficients, torch.zeros_like(coefficients)])
@@ -59,7 +62,7 @@ class Signal(Channels):
             return series(coefficients, rows)
         # Close to the identity, the rounding of the constant term would swamp the gradient of the rest.
         rest = series(torch.cat([torch.zeros_like(coefficients[:1]), coefficients[1:]]), rows)
-        return torch.addcmul(rest, coefficients[0].to(rows.dtype), rows)
+        return torch.addcmul(rest, coefficients[0].to(rows), rows)
 
     def is_small(self) -> bool:
         return self.parts.topology.members.largest <= DENSE_FILTER_NODES
@@ -85,7 +88,7 @@ class Signal(Channels):
         """
 
         def coefficients_at(samples: int) -> Tensor:
-            return interpolate(response(chebyshev_points(self.bound, samples, self.graph.device)).double())
+            return interpolate(response(chebyshev_points(self.bound, samples, self.parameter_device)).cpu().double())
 
         if exact_at is not None and exact_at <= 32:
             return self.series(coefficients_at(max(exact_at, 1)), self.bound)
@@ -107,7 +110,8 @@ class Signal(Channels):
         dtype = self.rows.dtype if tol is None else torch.float64
         found = Decomposition.for_filters(self.graph, k, self.norm, tol=tol, dtype=dtype, parts=parts)
         matrix, vectors, values = found.matrix, found.vectors, found.matrix.diagonal(0, 1, 2)
-        derivatives = derivatives_at(response, values, found.has_ties, found.is_widened)
+        derivatives = derivatives_at(response, values.to(self.parameter_device), found.has_ties, found.is_widened)
+        derivatives = [part.to(matrix.device) for part in derivatives]
         along = members.gram(vectors, parts.scale(self.rows.to(vectors.dtype), 2 * parts.power - 1)).double()
         return members.combine(vectors, apply_function(matrix, derivatives, along)), values
 

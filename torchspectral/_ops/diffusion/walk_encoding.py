@@ -6,17 +6,18 @@ import torch
 from torch import Tensor
 
 from ..._autograd.apply import apply_laplacian
-from ..._compat import eager, untracked, value_range
+from ..._compat import untracked, value_range
 from ..._graph import GraphLike, Topology, checks, read_graph
 from ..._kernels import cpu
 from ..blocks import in_blocks
+from ..host import public
 from ..normalize import normalize
 
 MAX_WALK_NODES = 50_000
 _FEW_NODES = 128
 
 
-@eager
+@public
 def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
     """`(n, steps)`: the chance that a walk from each node is back there after 1, 2, … steps.
 

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._autograd.solve import linear_solve
-from ..._compat import eager, keepable
+from ..._compat import keepable
 from ..._graph import DenseGraph, Graph, GraphLike, as_graph, checks
 from ..channels import Channels
+from ..host import public
 from .circuit import Circuit, solve_tolerance
 
 
@@ -21,6 +22,8 @@ class Factor:
         is_exact: whether it is an exact factor. Otherwise it is a preconditioner, and each solve iterates.
     """
 
+    _device = checks.HOST
+
     def __init__(self, g: Graph, shift: Any) -> None:
         self._graph = g if isinstance(g, DenseGraph) or g._weight is None else g.with_weight(g._weight.clone())
         core = self._graph._core()
@@ -30,15 +33,17 @@ class Factor:
         circuit.system.is_kept = True
 
         def prepare(weight: Tensor, shift: Tensor) -> Tensor:
-            return torch.tensor(circuit.system.solver(weight, shift, 16).is_exact)
+            return torch.tensor(circuit.system.solver(weight, shift, 16).is_exact, device="cpu")
 
-        self._is_exact = constant(prepare, circuit.weight, circuit.shift) if core.num_nodes else torch.tensor(True)
+        self._is_exact = (
+            constant(prepare, circuit.weight, circuit.shift) if core.num_nodes else torch.tensor(True, device="cpu")
+        )
 
     @property
     def is_exact(self) -> bool:
         return bool(self._is_exact)
 
-    @eager
+    @public
     def solve(self, b: Any, *, tol: float | None = None) -> Tensor:
         """`(L + diag(shift))⁺ b`, as `ts.solve` gives it.
 
@@ -76,7 +81,7 @@ class Factor:
 Factor.__module__ = "torchspectral"  # Saved files name it, so they open wherever this file moves.
 
 
-@eager
+@public
 @keepable()
 def factorize(g: GraphLike, *, shift: checks.Scalar = 0) -> Factor:
     """Factor `L + diag(shift)` for `L = D − A`, once for any number of solves.

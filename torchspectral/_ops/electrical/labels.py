@@ -9,11 +9,12 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._autograd.solve import linear_solve
-from ..._compat import eager, value_range
+from ..._compat import value_range
 from ..._graph import Graph, GraphLike, Topology, checks
 from ..._graph.convert import graph_for_signal
 from ..._solvers.linear.laplacian import FAINTEST, RowwiseSystem
 from ..diffusion.diffusions import MIN_TELEPORT
+from ..host import iterative
 from ..normalize import normalize, require_undirected, signal_dtype
 from .circuit import Circuit, solve_tolerance
 from .solve import extend
@@ -43,7 +44,7 @@ def label_values(g: Graph, labels: Any, num_classes: int | None, known: Any = No
     return (classes[:, None] == torch.arange(num_classes, device=g.device)).double(), classes >= 0
 
 
-@eager
+@iterative
 def propagate_labels(
     g: GraphLike,
     labels: Any,

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from ..._autograd.constant import constant
 from ..._autograd.draws import under_draw
-from ..._compat import eager, is_tracked, untracked, value_range
+from ..._compat import is_tracked, untracked, value_range
 from ..._graph import Graph, GraphLike, Topology, checks, read_graph
 from ..._solvers.linear.laplacian import resistance_table
+from ..host import public
 from ..parts import simplified
 from ..randomness import draw_seed, seeded, uniform
 from .circuit import Circuit, solve_tolerance
@@ -58,7 +59,7 @@ def _as_asked(g: Graph, pairs: Any, values: Tensor) -> Tensor:
     return (g._per_edge(values) if pairs is None else values).to(g.dtype)
 
 
-@eager
+@public
 def resistance(
     g: GraphLike,
     pairs: Any = None,
@@ -90,7 +91,7 @@ def resistance(
     return _as_asked(g, pairs, values.where(joined, math.inf))
 
 
-@eager
+@public
 def commute_time(
     g: GraphLike,
     pairs: Any = None,
@@ -117,7 +118,7 @@ def commute_time(
     return _as_asked(g, pairs, (values * circuit.totals(circuit.degree)[tails]).where(joined, math.inf))
 
 
-@eager
+@public
 def leverage_scores(
     g: GraphLike,
     *,
@@ -138,7 +139,7 @@ def leverage_scores(
     return _as_asked(g, None, values * g._listed_weight() * g._topology.share)
 
 
-@eager
+@public
 def resistance_matrix(g: GraphLike) -> Tensor:
     """`(n, n)`: the resistances of all pairs. A batch gives `(B, N, N)` for its largest size N, padded with zeros.
 
@@ -181,7 +182,7 @@ def resistance_matrix(g: GraphLike) -> Tensor:
     return g._per_graph(values)
 
 
-@eager
+@public
 def kirchhoff_index(
     g: GraphLike, *, samples: int | None = None, generator: Generator = None, tol: float | None = None
 ) -> Tensor:
@@ -211,11 +212,11 @@ def kirchhoff_index(
             draws = uniform(torch.Generator().manual_seed(seed + first), g.device, members.largest, count)
             return (draws < 0.5).double().mul_(2).sub_(1)[members.rank]
 
-        trace = under_draw(circuit.energies(members, samples, probes).mean(1), torch.tensor(seed))
+        trace = under_draw(circuit.energies(members, samples, probes).mean(1), torch.tensor(seed, device="cpu"))
     return g._per_graph((members.sizes * trace).where(connected, math.inf).to(g.dtype))
 
 
-@eager
+@public
 def sparsify(g: GraphLike, eps: float, *, generator: Generator = None) -> Graph:
     """A sample of the edges, reweighted so that `(1 − eps) L ⪯ L̃ ⪯ (1 + eps) L` with high probability.
 

@@ -1,6 +1,7 @@
 """Random projections whose squared distances estimate effective resistances."""
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -10,9 +11,10 @@ from ..._autograd.draws import under_draw
 from ..._autograd.first_order import once_differentiable
 from ..._autograd.signs import random_currents
 from ..._autograd.solve import linear_solve
-from ..._compat import eager, is_tracked, untracked, value_range
+from ..._compat import is_tracked, untracked, value_range
 from ..._graph import Graph, GraphLike, Segments, Topology, checks, read_graph
 from ..blocks import in_blocks
+from ..host import public
 from ..randomness import random_bytes, seeded
 from .circuit import Circuit, solve_tolerance
 
@@ -72,10 +74,10 @@ class Sketch:
             z = self.columns(first, count, weight)
             return edge_form(pairs, z, z)
 
-        return torch.as_tensor(sum(in_blocks(block, self.dim, pairs.num_nodes, self.weight))) / self.dim
+        return reduce(torch.add, in_blocks(block, self.dim, pairs.num_nodes, self.weight)) / self.dim
 
 
-@eager
+@public
 def resistance_embedding(
     g: GraphLike, dim: int, *, generator: torch.Generator | None = None, tol: float | None = None
 ) -> Tensor:

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._compat import eager, is_tracked, keepable, untracked
+from ..._compat import is_tracked, keepable, untracked
 from ..._graph import Graph, GraphLike, Segments, checks, read_graph
 from ..._graph.segments import EqualSegments
 from ..channels import Channels
 from ..diffusion.responses import Response, checked_response, derivatives_at
+from ..host import public
 from ..normalize import Norm, require_undirected
 from .eigenpairs import Decomposition, apply_function, within_size
 
@@ -37,9 +38,18 @@ class Eigenbasis:
         self._is_widened = found.is_widened
         self._lay_out()
 
+    @property
+    def _device(self) -> torch.device:
+        """Where results go if the host computes them."""
+        return self.vectors.device if self._right.is_cpu else checks.HOST
+
+    @_device.setter
+    def _device(self, device: torch.device) -> None:
+        self.values, self.vectors = self.values.to(device), self.vectors.to(device)
+
     @untracked()
     def _lay_out(self) -> None:
-        shape, device = tuple(self.vectors.shape[:-1]), self.vectors.device
+        shape, device = tuple(self.vectors.shape[:-1]), self._right.device
         self._nodes = Graph(torch.zeros(2, 0, dtype=torch.int64, device=device), None, len(self._right))._shaped(shape)
         count = len(self._matrix)
         self._members = EqualSegments(count, shape[-1], device) if self._batch is None else Segments(self._batch, count)
@@ -63,7 +73,7 @@ class Eigenbasis:
         along = apply_function(self._matrix, self._gains(response), along.double())
         return signal.finish(self._members.combine(self._right.to(dtype), along))
 
-    @eager
+    @public
     def filter(self, x: Any, fn: Callable[[Tensor], Tensor]) -> Tensor:
         """`V fn(Λ) V⁺ x`, where `V⁺` projects onto the vectors in their own inner product. The rest of x is dropped.
 
@@ -80,7 +90,7 @@ class Eigenbasis:
         signal = self._signal(x)
         return self._filtered(signal, checked_response(fn, signal.dtype, signal.flatten_channels))
 
-    @eager
+    @public
     def heat(self, x: Any, t: checks.Scalar) -> Tensor:
         """`V exp(−t Λ) V⁺ x`, at the cost of two matrix products.
 
@@ -97,7 +107,7 @@ class Eigenbasis:
         time = (signal := self._signal(x)).per_channel("t", t)
         return self._filtered(signal, lambda values: (-time * values).exp())
 
-    @eager
+    @public
     def diagonal(self, fn: Callable[[Tensor], Tensor]) -> Tensor:
         """`Σ_i fn(λ_i) v_i²` at each node. With `exp(−t λ)` it is the heat kernel signature.
 
@@ -130,6 +140,8 @@ class Eigenbasis:
             raise TypeError(f"an Eigenbasis needs a floating-point type, got {target}")
         other, is_type = copy.copy(self), isinstance(target, torch.dtype)
         other.values, other.vectors = self.values.to(target), self.vectors.to(target)
+        if not isinstance(target, torch.dtype) and not checks.has_float64(torch.device(target)):
+            target = checks.HOST
         # Half precision computes in float32.
         wide = torch.promote_types(target, torch.float32) if isinstance(target, torch.dtype) else target
         other._right, other._left = self._right.to(wide), self._left.to(wide)
@@ -161,7 +173,7 @@ class Eigenbasis:
 Eigenbasis.__module__ = "torchspectral"  # Saved files name it, so they open wherever this file moves.
 
 
-@eager
+@public
 @keepable()
 def eigenbasis(
     g: GraphLike,

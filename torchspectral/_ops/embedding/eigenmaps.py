@@ -7,15 +7,16 @@ from torch import Tensor
 
 from ..._autograd.constant import label_components
 from ..._autograd.weights import structure_of
-from ..._compat import eager, is_tracked
+from ..._compat import is_tracked
 from ..._graph import Graph, GraphLike, checks, read_graph
 from ..construct.structure import density_normalize
+from ..host import iterative
 from ..normalize import Norm, degree_of, require_undirected, without_edges
 from ..strays import isolate_strays
 from .eigenpairs import apply_function, decompose
 
 
-@eager
+@iterative
 def spectral_embedding(
     g: GraphLike,
     k: int,
@@ -59,7 +60,7 @@ def spectral_embedding(
     return g._per_node(vectors.to(g.dtype, copy=True))
 
 
-@eager
+@iterative
 def diffusion_map(
     g: GraphLike, k: int, t: checks.Scalar = 1, *, alpha: checks.Scalar = 0, tol: float | None = None
 ) -> Tensor:
@@ -95,7 +96,7 @@ def diffusion_map(
     return _scaled_embedding(g, vectors, steps, volume).to(dtype)
 
 
-@eager
+@iterative
 def commute_embedding(g: GraphLike, k: int, *, tol: float | None = None) -> Tensor:
     """The first k eigenvectors of L with `λ > 0`, times `√(vol / λ)`, where vol is that of the node's component.
 

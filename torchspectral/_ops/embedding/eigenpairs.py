@@ -11,18 +11,19 @@ from ..._autograd.constant import label_components, may_have_bridges
 from ..._autograd.eigen import eigen
 from ..._autograd.ties import separate_ties, value_sizes
 from ..._autograd.weights import degrees
-from ..._compat import eager, is_tracked, value_range
+from ..._compat import is_tracked, value_range
 from ..._graph import Graph, GraphLike, checks, read_graph
 from ..._solvers.eigen.accuracy import Accuracy
 from ..._solvers.eigen.problem import EigenProblem
 from ..._solvers.eigen.ties import tie_width
 from ..._solvers.operator import row_bounds
+from ..host import iterative
 from ..normalize import Norm, Normalized, normalize, require_undirected, without_edges
 
 _FAINT = 1e-5
 
 
-@eager
+@iterative
 def eigenpairs(
     g: GraphLike,
     k: int,

@@ -10,10 +10,11 @@ from torch import Tensor
 from ..._autograd.eigen import Family, family_eigen
 from ..._autograd.first_order import only_first_order
 from ..._autograd.ties import separate_ties, value_sizes
-from ..._compat import eager, untracked, value_range
+from ..._compat import untracked, value_range
 from ..._graph import Segments, checks
 from ..._graph.sparse import sparse_entries
 from ..._solvers.eigen.general import GeneralSpectrum
+from ..host import public
 from ..laplacian import LaplacianOperator
 
 
@@ -124,7 +125,7 @@ def _of_function(
     n, family = len(like), _Solved(len(like), None, like.device)
     probes = np.random.default_rng(0).standard_normal((n, 2))
     checks.in_range("the operator's result", gram := torch.from_numpy(probes.T @ (image := on_host(probes))))
-    _require_symmetry("the operator", gram - gram.T, torch.tensor(10 * np.linalg.norm(image)))
+    _require_symmetry("the operator", gram - gram.T, torch.tensor(10 * np.linalg.norm(image), device="cpu"))
     operator, dtype = (
         LinearOperator((n, n), on_host, matmat=on_host, dtype=float),
         torch.promote_types(like.dtype, torch.float32),
@@ -136,7 +137,7 @@ def _of_function(
     return _pairs(family, family.image, dtype)
 
 
-@eager
+@public
 def eigsh(
     matrix: Any,
     k: int,
@@ -176,7 +177,7 @@ def eigsh(
         if core._view is not None and matrix.dim() == 2:
             matrix = matrix.index_select(0, core._view.nodes).index_select(1, core._view.nodes)
     if hasattr(matrix, "matmat"):
-        operator, like = matrix, torch.empty(matrix.shape[0], dtype=torch.float64)
+        operator, like = matrix, torch.empty(matrix.shape[0], dtype=torch.float64, device="cpu")
         matrix = lambda x: operator @ x.numpy()  # noqa: E731
     sparse = sparse_entries(matrix)
     if sigma is not None and sparse is None:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from ..._autograd.paths import path_sums
-from ..._compat import eager, is_tracked, raw, untracked
+from ..._compat import is_tracked, raw, untracked
 from ..._graph import checks
 from ..construct.points import MAX_NEAR_PAIRS, Cloud
 from ..guarded import power
+from ..host import public
 from .eigenpairs import apply_function
 from .eigsh import lowest_pairs, symmetric_matrix
 
@@ -39,7 +40,7 @@ def _principal(gram: Tensor, k: int, dtype: torch.dtype) -> Tensor:
     ).to(dtype)
 
 
-@eager
+@public
 def kernel_pca(kernel: Any, k: int) -> Tensor:
     """The principal components `V √Λ` of the points behind a kernel, from the top eigenpairs of the centred matrix.
 
@@ -58,7 +59,7 @@ def kernel_pca(kernel: Any, k: int) -> Tensor:
     return _principal(kernel, k, dtype)
 
 
-@eager
+@public
 def mds(distances: Any, k: int) -> Tensor:
     """Classical scaling: `kernel_pca(−distances² / 2, k)`.
 
@@ -83,7 +84,7 @@ def _neighbour_arcs(x: Any, neighbors: int) -> tuple[Cloud, Tensor]:
     return cloud, cloud.choices(checks.integer("neighbors", neighbors))[0]
 
 
-@eager
+@public
 def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
     """Isomap: `mds` of the shortest paths through the neighbour graph of the rows of x, which must be connected.
 
@@ -125,7 +126,7 @@ def isomap(x: Any, k: int, *, neighbors: int = 10) -> Tensor:
     return _principal((gram + gram.T) / 2 if tracked else gram, k, cloud.dtype)
 
 
-@eager
+@public
 def lle(x: Any, k: int, *, neighbors: int = 10, reg: checks.Scalar = 1e-3) -> Tensor:
     """Locally linear embedding: the lowest eigenvectors of `(I − W)ᵀ (I − W)` after the constant.
 

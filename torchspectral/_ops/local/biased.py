@@ -8,10 +8,11 @@ from torch import Tensor
 
 from ..._autograd.solve import shifted_solve
 from ..._autograd.weights import merged_weight
-from ..._compat import eager, is_tracked
+from ..._compat import is_tracked
 from ..._graph import Graph, GraphLike, checks, read_graph
 from ..electrical.circuit import Circuit
 from ..embedding.eigenpairs import eigenpairs
+from ..host import public
 from ..normalize import degree_of, require_undirected
 from ..parts import member_by_member, node_set
 
@@ -93,7 +94,7 @@ class _Problem:
         return part.sqrt() * x + (1 - part).sqrt() * self.unit(rest) if self.dot(rest, rest) > 1e-6 else x
 
 
-@eager
+@public
 def locally_biased_vector(
     g: GraphLike, seeds: Any, *, gamma: checks.Scalar | None = None, kappa: checks.Scalar | None = None
 ) -> Tensor:

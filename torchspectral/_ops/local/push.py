@@ -10,12 +10,13 @@ from torch import Tensor
 from ..._autograd.constant import with_derivative_of
 from ..._autograd.solve import linear_solve
 from ..._autograd.weights import degrees, merged_weight
-from ..._compat import eager, is_tracked, is_transformed
+from ..._compat import is_tracked, is_transformed
 from ..._extras import counted
 from ..._graph import GraphLike, checks, read_graph
 from ..._kernels import cpu
 from ..cuts.values import cut_value, sweep_cut
 from ..electrical.circuit import Circuit, solve_tolerance
+from ..host import public
 from ..normalize import degree_of, require_undirected
 from ..parts import node_set, require_lone
 from ..randomness import seeded, uniform
@@ -76,13 +77,14 @@ class _Neighbourhoods:
                 g._callers_nodes(index)[None],
                 entries,
                 (math.prod(g._node_shape),),
+                device=g.device,
                 check_invariants=False,
                 is_coalesced=True,
             )
         return g._per_node(entries.new_zeros(g.num_nodes).index_put_((index,), entries))
 
 
-@eager
+@public
 def push_pagerank(
     g: GraphLike,
     seeds: Any,
@@ -114,7 +116,7 @@ def push_pagerank(
     return tuple(found) if return_residual else found[0]
 
 
-@eager
+@public
 def l1_pagerank(
     g: GraphLike, seeds: Any, teleport: checks.Scalar = 0.15, *, rho: checks.Scalar = 1e-4, sparse: bool = False
 ) -> Tensor:
@@ -150,7 +152,7 @@ def l1_pagerank(
     return g._per_node(p).flatten().to_sparse() if sparse else g._per_node(p)
 
 
-@eager
+@public
 def local_cluster(
     g: GraphLike, seeds: Any, *, teleport: float = 0.05, eps: float | None = None, sparse: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -170,7 +172,8 @@ def local_cluster(
         eps = min(_CLUSTER_EPS * edges, float(start[1][0]) / 2) / weights.sum() if edges else _CLUSTER_EPS
     eps = checks.number("eps", eps, 0, strict=True)
     if g.batch is not None:
-        counts = g._members.of_node[start[0]].bincount(start[1])[g._members.of_node[start[0]]]
+        owners = g._members.of_node[start[0]]
+        counts = start[1].new_zeros(g._members.count).index_add_(0, owners, start[1])[owners]
         met = local.push((start[0], start[1] / counts), teleport, eps).met
         score = np.divide(met["score"], met["degree"], out=met["score"].copy(), where=met["degree"] > 0)
         mask, value = sweep_cut(g, local.scattered(met["node"], score, torch.float64, False))
@@ -185,7 +188,7 @@ def local_cluster(
     return mask, torch.tensor(values.min(), dtype=g.dtype, device=g.device)
 
 
-@eager
+@public
 def community_profile(
     g: GraphLike,
     *,

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from ..._autograd.weights import merged_weight
-from ..._compat import eager
 from ..._graph import GraphLike, checks, read_graph
 from ..cuts.values import OBJECTIVES, Objective, best_level_set, cut_value, cut_values, node_sizes
 from ..embedding.eigenpairs import decompose
+from ..host import iterative
 from ..normalize import require_undirected
 from ..parts import detached
 from ..randomness import seeded, uniform
@@ -18,7 +18,7 @@ from .rayleigh import PACE, Descent
 _MIXED_VECTORS, _CUT_STEPS, _POLISHED, _POLISH_STEPS = 4, 15, 3, 10
 
 
-@eager
+@iterative
 def cheeger_cut(
     g: GraphLike, objective: Objective = "expansion", *, starts: int = 16, generator: torch.Generator | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -47,7 +47,7 @@ def cheeger_cut(
         merged_weight(fixed)[0],
         sizes.where(sizes > 0, members.spread(members.max(sizes[:, None]))[:, 0] * 1e-9).clamp_min(1e-100),
     )
-    mixes[:, 0] = torch.arange(_MIXED_VECTORS) == 0
+    mixes[:, 0] = torch.arange(_MIXED_VECTORS, device=mixes.device) == 0
     count = min(_MIXED_VECTORS + 1, max(members.largest, 2))
     vectors = decompose(fixed, count - 1, "none", drop=1, mass=mass, tol=1e-2, dtype=torch.float32)[1].double()
     best = torch.zeros(g.num_nodes, 1, dtype=torch.bool, device=g.device)

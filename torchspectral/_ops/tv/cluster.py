@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from ..._autograd.weights import merged_weight
-from ..._compat import eager
 from ..._graph import Graph, GraphLike, checks, read_graph
 from ..._graph.convert import graph_for_signal
 from ..cuts.clustering import cluster_rows, k_means, spectral_clustering, without_strays
@@ -14,6 +13,7 @@ from ..diffusion.diffusions import lazy_walk
 from ..electrical.labels import label_values, propagate_labels
 from ..embedding.eigenpairs import within_size
 from ..guarded import share
+from ..host import iterative
 from ..normalize import require_undirected
 from ..parts import detached, member_by_member
 from ..randomness import draw_seed, seeded
@@ -53,7 +53,7 @@ def _evened(scores: Tensor) -> Tensor:
 def _guesses(g: Graph, k: int, count: int, generator: torch.Generator) -> list[Tensor]:
     """k-means on between k and 2k eigenvectors. The extra ones often split classes that the first k confuse."""
     rows = cluster_rows(g, min(2 * k, g.num_nodes), "njw")
-    widths = torch.linspace(k, rows.shape[1], count + 2)[1:-1].round().int().tolist()
+    widths = torch.linspace(k, rows.shape[1], count + 2, device="cpu")[1:-1].round().int().tolist()
     return [k_means(torch.nn.functional.normalize(rows[:, :width]), k, generator, 2) for width in widths]
 
 
@@ -90,7 +90,7 @@ def _from_spectrum(core: Graph, k: int, starts: int, generator: torch.Generator)
     return classes if len(classes.unique()) == k else guesses[0]
 
 
-@eager
+@iterative
 def tv_cluster(
     g: GraphLike, k: int, *, labels: Any = None, starts: int = 9, generator: torch.Generator | None = None
 ) -> Tensor:

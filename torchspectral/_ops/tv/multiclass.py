@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._compat import eager
 from ..._extras import counted
 from ..._graph import checks
 from ..electrical.labels import label_values
 from ..guarded import power, share
+from ..host import iterative
 from .balance import quantile, tilted_signs
 from .domain import Domain
 from .signal import Huber, Support, TVSignal
@@ -52,7 +52,7 @@ class SimplexFlow:
         self._arrive(self.domain.prox(pushed, dt, self.huber))
 
 
-@eager
+@iterative
 def multiclass_flow(
     g: Support,
     u0: Any,

@@ -120,6 +120,6 @@ class RoughDomain(GraphDomain):
         )
         flow, moved = flow.mul_(damping.float()), moved.mul_(damping.float())
         u, problem = start + moved, (self.weight / unit, torch.zeros_like(self.weight), self.mass / mass_unit)
-        topology.kernels.dual_sweeps(topology.ends, *problem, flow, u, self.iterations)
+        topology.kernels.dual_sweeps(topology.csr, topology.ends, *problem, flow, u, self.iterations)
         self._state = flow, u - start, lam
         return (u[:, :channels] * scale).where(scale > 0, f)

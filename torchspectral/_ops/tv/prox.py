@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._compat import eager
 from ..._extras import counted
 from ..._graph import checks
 from ..guarded import share
+from ..host import iterative, public
 from .signal import Huber, Support, TVSignal
 
 
-@eager
+@public
 def total_variation(g: Support, u: Any, *, huber: Huber = 0) -> Tensor:
     """`Σ w |u_i − u_j|` over the edges, or `Σ ‖∇u‖₂` over a `Grid`, per channel. Differentiable in u and the weights.
 
@@ -25,7 +25,7 @@ def total_variation(g: Support, u: Any, *, huber: Huber = 0) -> Tensor:
     return signal.per_graph(signal.domain.variation(signal.rows, signal.threshold("huber", huber, signal.rows)))
 
 
-@eager
+@iterative
 def tv_prox(
     g: Support,
     f: Any,
@@ -62,7 +62,7 @@ def _states(signal: TVSignal, dt: Tensor, steps: int, huber: Huber, progress: bo
     return torch.stack(states)
 
 
-@eager
+@iterative
 def tv_flow(
     g: Support,
     u0: Any,
@@ -103,6 +103,7 @@ class TVSpectrum(NamedTuple):
     spectrum: Tensor
     """`(steps, ...)`: the ℓ1 norm of each band."""
 
+    @public
     def reconstruct(self, gains: Any = 1, residual: checks.Scalar = 1) -> Tensor:
         """The sum of the bands, each times its gain, and of the residual times its own."""
         gains = checks.hyperparameter("gains", gains, self.bands.device)
@@ -112,7 +113,7 @@ class TVSpectrum(NamedTuple):
         return kept + checks.scalar("residual", residual, kept.device).to(kept.dtype) * self.residual
 
 
-@eager
+@iterative
 def tv_spectrum(
     g: Support,
     f: Any,

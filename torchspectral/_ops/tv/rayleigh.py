@@ -5,10 +5,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ..._compat import eager, is_tracked, value_range
+from ..._compat import is_tracked, value_range
 from ..._extras import counted
 from ..._graph import checks
 from ..guarded import power, share
+from ..host import iterative
 from .balance import Balance
 from .signal import Huber, Support, TVSignal
 
@@ -60,7 +61,7 @@ class Descent:
         self.ratio = torch.where(failed, self.ratio, ratio)
 
 
-@eager
+@iterative
 def rayleigh_flow(
     g: Support,
     u0: Any,

@@ -56,7 +56,10 @@ class GeneralSpectrum:
         error = 2 * self.rounding * abs(values[:k]).max() + 16 * np.finfo(float).eps * self.scale
         self.all_labels = clusters(self.all_values, tie_width(dtype), error, k - 1)
         self.values, self.labels = self.all_values[None, :k].to(device), self.all_labels[None, :k].to(device)
-        vectors, whole = torch.from_numpy(self.basis[:, :k]), Segments(torch.zeros(n, dtype=torch.int64), 1)
+        vectors, whole = (
+            torch.from_numpy(self.basis[:, :k]),
+            Segments(torch.zeros(n, dtype=torch.int64, device="cpu"), 1),
+        )
         self.vectors = (vectors * peak_signs(whole, vectors, tie_width(dtype))).contiguous().to(device)
 
     def _operator(self, product: Any) -> Any:

@@ -12,7 +12,7 @@ from ..operator import whole_vectors
 from .accuracy import Accuracy
 from .lobpcg import LOBPCG
 from .policy import Policy
-from .preconditioners import Chebyshev, Inverse
+from .preconditioners import Chebyshev, Cycle, Inverse
 
 _PATIENCE, _MAX_ENTRIES = 12, 2**29
 _ROUNDING = 8 * torch.finfo(torch.float64).eps
@@ -46,7 +46,14 @@ def converged_block(policy: Policy, start: Tensor, depth: int, wanted: int, accu
         policy.operator.remove_null(run.search.x),
         min(run.errors[: run.needed].max(), 10 * run.tol**2 * run.top),
     )
-    return RitzBlock(run.search.values, vectors, run.needed, 2 * error + _ROUNDING, run.cut, run.tol)
+    return RitzBlock(
+        run.search.values.to(vectors.device, non_blocking=True),
+        vectors,
+        run.needed,
+        2 * error + _ROUNDING,
+        run.cut,
+        run.tol,
+    )
 
 
 class _Run:
@@ -165,7 +172,7 @@ class _Run:
         precondition = policy.choose(float(self.values[0]), self.top, self.cut, 2 * self.gain)
         residual, shifts = operator.columns(search.residual, active), search.values[active]
         correction = precondition(residual, shifts) if self.solved is None else operator.columns(self.solved, active)
-        if isinstance(precondition, Inverse) and not precondition.is_exact:
+        if isinstance(precondition, Inverse | Cycle) and not precondition.is_exact:
             # Most of what a sampled factor gets wrong is rough, and a few products remove that.
             correction -= policy.smoother(self.cut)(operator.apply(correction, shifts).sub_(residual), shifts)
         is_strong = isinstance(precondition, Chebyshev) and precondition.gain(self.top) > min(_FILTER_GAIN, self.gain)

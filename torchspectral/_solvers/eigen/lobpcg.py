@@ -31,7 +31,10 @@ def _bordered(gram: Tensor, columns: Tensor) -> Tensor:
 
 
 class LOBPCG:
-    """Ritz pairs `values` and `x` with their residuals, and the step that led to them."""
+    """Ritz pairs `values` and `x` with their residuals, and the step that led to them.
+
+    The values and all small matrices are on the host, which decomposes them far quicker than a device.
+    """
 
     def __init__(self, operator: Operator, x: Tensor) -> None:
         self.operator, self.width = operator, x.shape[1]
@@ -40,8 +43,11 @@ class LOBPCG:
     def _gram(self, blocks: list[Tensor], x: Tensor) -> Tensor:
         return torch.cat([self.operator.gram(block, x) for block in blocks])
 
+    def _coefficients(self, matrix: Tensor) -> Tensor:
+        return matrix.to(self.operator.dtype).to(self.operator.mass.device, non_blocking=True)
+
     def _combine(self, x: Tensor, coefficients: Tensor) -> Tensor:
-        return torch.mm(x, coefficients.to(x.dtype), out=self.operator.empty(coefficients.shape[1]))
+        return torch.mm(x, coefficients, out=self.operator.empty(coefficients.shape[1]))
 
     def _adopt(self, values: Tensor, x: Tensor) -> None:
         self.values, self.x = values, x
@@ -50,14 +56,15 @@ class LOBPCG:
     def restart(self, x: Tensor) -> None:
         """Rayleigh–Ritz on x alone. Rounding noise takes the place of any directions that x has lost."""
         operator = self.operator
-        for _ in range(4):
-            basis, lost = _whitening(overlap := operator.gram(operator.remove_null(x), x), operator.eps)
-            if not lost:
+        for attempts_left in range(4, -1, -1):
+            overlap, stiffness = self._gram([operator.remove_null(x), operator.apply(x)], x).cpu().chunk(2)
+            basis, lost = _whitening(overlap, operator.eps)
+            if not lost or not attempts_left:
                 break
-            x = self._combine(x, basis)
-        values, vectors = torch.linalg.eigh(basis.T @ operator.gram(operator.apply(x), x) @ basis)
+            x = self._combine(x, self._coefficients(basis))
+        values, vectors = torch.linalg.eigh(basis.T @ stiffness @ basis)
         rotation = basis @ vectors
-        self._adopt(values, self._combine(x, rotation))
+        self._adopt(values, self._combine(x, self._coefficients(rotation)))
         self.step: Tensor | None = None
         self.beyond = float(values[-1])
         self.is_orthonormal = _cancellation(overlap, rotation) < 30
@@ -71,7 +78,7 @@ class LOBPCG:
         """Rayleigh–Ritz on x, the previous step and the correction. Only `active` columns keep a step."""
         operator, width, x = self.operator, self.width, self.x
         overlap = operator.gram(x, x)
-        stiffness = operator.gram(x, self.residual) + overlap * self.values
+        stiffness = operator.gram(x, self.residual) + overlap * self.values.to(x.device, non_blocking=True)
         operator.remove(x, operator.remove_null(correction))
         blocks = [x]
         for block in [correction] + ([] if self.step is None else [self.step]):
@@ -79,12 +86,13 @@ class LOBPCG:
             blocks.append(operator.remove_null(block))
             stiffness = _bordered(stiffness, self._gram(blocks, operator.apply(block)))
             overlap = _bordered(overlap, self._gram(blocks, block))
+        stiffness, overlap = torch.stack([stiffness, overlap]).cpu()
         # Within a large eigenspace every move is free, and rounding would choose wild ones. Make them cost a little.
         stiffness.diagonal()[width:] *= 1 + operator.eps ** (2 / 3)
         basis, lost = _whitening(overlap, operator.eps)
         basis = basis[:, lost:]
         values, vectors = torch.linalg.eigh(basis.T @ stiffness @ basis)
-        pieces = (basis @ vectors[:, :width]).to(x.dtype).split([block.shape[1] for block in blocks])
+        pieces = self._coefficients(basis @ vectors[:, :width]).split([block.shape[1] for block in blocks])
         step = self._combine(correction, pieces[1])
         if self.step is not None:
             step.addmm_(self.step, pieces[2])

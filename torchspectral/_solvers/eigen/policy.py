@@ -7,7 +7,7 @@ import torch
 
 from ..._kernels import cpu
 from ..operator import Operator
-from .preconditioners import Chebyshev, Inverse, Preconditioner, ShiftInvert, growth_rate
+from .preconditioners import Chebyshev, Cycle, Inverse, Preconditioner, ShiftInvert, growth_rate
 
 _MAX_COPIES = 8
 _MAX_GAIN = 300  # Beyond it, a fresh estimate of the cut is worth more than a higher degree.
@@ -19,7 +19,7 @@ class Policy:
     def __init__(self, operator: Operator) -> None:
         self.operator, self.thresholds = operator, operator.topology.thresholds
         self.budget = self.thresholds.factor_products
-        self.factor: Inverse | None = None
+        self.factor: Inverse | Cycle | None = None
         self.order: np.ndarray | None = None
         self.shifted: Inverse | None = None
         self.copies, self._may_order = 0, True
@@ -32,10 +32,10 @@ class Policy:
             work = min(max(polynomials - 2500, limits[0]), limits[1])
             shape = max(operator.nullity, 1), int(operator.ordering.depth.max())
             self.order = cpu.affordable_order(operator.csr, operator.weight, *shape, work)
-        self.factor = None if self.order is None else Inverse(operator, 0.0, self.order, 0)
-        return self.factor
+        self.factor = exact = None if self.order is None else Inverse(operator, 0.0, self.order, 0)
+        return exact
 
-    def early_factor(self, estimate: float) -> Inverse | None:
+    def early_factor(self, estimate: float) -> Inverse | Cycle | None:
         """Factor at once if an estimate of the wanted eigenvalues already rules out polynomials."""
         if estimate * self.budget**2 < 40:
             self.copies = 2
@@ -67,11 +67,14 @@ class Policy:
         """A short polynomial for the top of the spectrum."""
         return Chebyshev(self.operator, min(cut + 0.01, 0.5 + 0.5 * cut, 1 - 1e-4), 12)
 
-    def factored(self, lowest: float, cut: float) -> Inverse:
+    def factored(self, lowest: float, cut: float) -> Inverse | Cycle:
         # Damping keeps nearly disconnected parts from drowning the rest; too much of it slows convergence.
         scale, factor = max(cut, 1e-4 * self.operator.eps**2), self.factor
         if factor is None or factor.damping >= 0.3 * scale or max(factor.damping, lowest) <= 1e-4 * scale:
-            factor = self.factor = Inverse(self.operator, 0.005 * scale, self.order, self.copies)
+            # A device turns to the host's factors only after multigrid has stalled.
+            stays = self.thresholds.is_parallel and self.order is None and self.copies <= 2
+            damped = self.operator, 0.005 * scale
+            factor = self.factor = Cycle(*damped) if stays else Inverse(*damped, self.order, self.copies)
         return factor
 
     def shift_invert(self, values: np.ndarray, first: int, cut: float, insist: bool) -> bool:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..cholesky import Cholesky
+from ..multigrid import Multigrid
 from ..operator import Operator
 
 
@@ -50,7 +51,8 @@ class Chebyshev:
         steps = np.arange(self.degree)[:, None]
         ratios = np.exp((steps - self.degree) * rates) * (1 + np.exp(-2 * steps * rates))
         ratios /= 1 + np.exp(-2 * self.degree * rates)  # T_k(β) / T_degree(β), without overflow
-        factors = torch.from_numpy(np.maximum(ratios, 1e-15) * (2 / radius)).to(residual)
+        factors = torch.from_numpy(np.maximum(ratios, 1e-15) * (2 / radius)).to(residual.dtype)
+        factors = factors.to(residual.device, non_blocking=True)
         scalars = self._scalars()[1:]
         scalars[0, 2] = 0.0
         first = torch.mul(residual, factors[0].mul_(0.5), out=self.operator.empty(residual.shape[1]))
@@ -70,10 +72,23 @@ class Inverse(Cholesky):
         return self.solve(residual)
 
 
+class Cycle(Multigrid):
+    """What takes the place of a sampled `Inverse` on a device."""
+
+    def __init__(self, operator: Operator, damping: float) -> None:
+        self.damping, excess = damping, (operator.exact_diagonal + damping) * operator.exact_mass
+        matrix, coarsest = (operator.csr, operator.weight, excess), operator.topology.thresholds.coarsest_nodes
+        components = None if operator.null is None else operator.null.components
+        super().__init__(operator.kernels, *matrix, operator.dtype, coarsest, components, operator.mass)
+
+    def __call__(self, residual: Tensor, shifts: Tensor | None = None) -> Tensor:
+        return self.solve(residual)
+
+
 class ShiftInvert:
     """For columns in a crowd of eigenvalues, a factor shifted to just below it, which spreads them. Else `plain`."""
 
-    def __init__(self, plain: Inverse, shifted: Inverse, cut: float) -> None:
+    def __init__(self, plain: Inverse | Cycle, shifted: Inverse, cut: float) -> None:
         self.plain, self.shifted, self.cut = plain, shifted, cut
 
     def __str__(self) -> str:
@@ -81,9 +96,10 @@ class ShiftInvert:
 
     def __call__(self, residual: Tensor, shifts: Tensor) -> Tensor:
         is_near = (self.cut - shifts).square() < self.cut * (self.cut + self.shifted.damping)
+        is_near = is_near.to(residual.device)
         if is_near.all() or not is_near.any():
             return (self.shifted if is_near[0] else self.plain)(residual)
         return self.shifted(residual).where(is_near, self.plain(residual))
 
 
-Preconditioner = Chebyshev | Inverse | ShiftInvert
+Preconditioner = Chebyshev | Inverse | Cycle | ShiftInvert

@@ -123,7 +123,8 @@ class StackedSpectrum:
             if step == check:
                 known = basis[:, : size + width]
                 # Where the space has run out, or nearly, what is left is rounding and not orthogonal.
-                if failed.any() or not (known @ known.mT - torch.eye(size + width).to(known)).abs().max() < 300 * eps:
+                identity = torch.eye(size + width, dtype=known.dtype, device=known.device)
+                if failed.any() or not (known @ known.mT - identity).abs().max() < 300 * eps:
                     return False
                 values, axes = torch.linalg.eigh(projected[:, : size - nullity, nullity:size])
                 norms = (axes[:, -width:].mT.double() @ factor).norm(dim=2)

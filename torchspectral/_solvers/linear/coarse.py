@@ -16,11 +16,11 @@ class CoarseLevel:
     """`labels` names each node's aggregate, of `count`."""
 
     def __init__(self, network: Network, size: int, unit: float, dtype: torch.dtype) -> None:
-        self.network, weight, forest = network, network.host, network.strong_forest
+        self.network, weight, forest = network, network.weight, network.strong_forest
         labels, self.count = cpu.aggregates(network.topology.csr, weight, network.floor, forest.order, size)
-        ends, crossing = cpu.contract(network.topology.ends.cpu(), weight, labels)
+        ends, crossing = cpu.contract(network.topology.ends, weight, labels)
         topology = Topology(ends, self.count, None, False)
-        self.labels = labels.to(network.weight.device)
+        self.labels = labels
         excess = (
             self.labels.bincount(network.shift, self.count)
             if network.is_grounded

@@ -23,10 +23,9 @@ def choose_method(network: Network, digits: float, effort: float) -> tuple[Preco
     topology, depth = network.topology, network.strong_forest.depth
     pull = float(network.shift.sum() / network.weight.sum()) if network.is_grounded else 0.0
     plain = digits * min(0.6 * depth + 1, 2 * math.sqrt(1 + 1 / (pull + TINY)))
-    patience = topology.thresholds.patience
-    if patience == 1 and topology.num_pairs < 300 * plain < 50_000:  # Each step has a fixed cost too.
+    if topology.num_pairs < 300 * plain < 50_000:  # Each step has a fixed cost too.
         return "factor", 3 * digits
-    if plain < patience * (11 * digits + 30 / effort):
+    if plain < 11 * digits + 30 / effort:
         return "diagonal", plain
     # Small graphs and those close to a tree factor in no time. On the rest a factor pays only over many columns.
     if topology.num_pairs < 1.3 * topology.num_nodes or topology.num_nodes * 6 < 50_000 * effort**0.5:
@@ -77,20 +76,20 @@ class IteratedMatrix:
     """
 
     def __init__(self, network: Network, plan: Plan) -> None:
-        self.network, self.kernels, topology = network, network.topology.kernels, network.topology
+        self.network, topology = network, network.topology
         method, expected, self._digits, self._effort, self.is_stiff = plan
         self.least_shift = float(network.shift.min())
         self.unit = network.heaviest + self.least_shift
         self.dtype = torch.float64 if self.is_stiff or network.strong_forest.depth > _FLOAT32_DEPTH else torch.float32
         self._csr, self._ordering, self._forest_rows = topology.csr, None, network.strong_forest.order
-        if topology.thresholds.renumbers_solves and (method == "factor" or expected * self._effort > 55):
+        if method == "factor" or expected * self._effort > 55:
             self._ordering, self._csr = topology.ordering, topology.ordering.csr
             self._forest_rows = self._ordering.position.numpy()[self._forest_rows]
         self.null = network.null.permuted(self.permute)
         self.groups, self.thresholds = self.null.components, topology.thresholds
-        self.is_large = torch.from_numpy(~network.is_small).to(network.weight.device)
+        self.is_large = torch.from_numpy(~network.is_small)
         shift = self.permute(network.shift) / self.unit
-        values = self.kernels.fill_slots(self._csr, network.weight, torch.full_like(shift, 1 / self.unit), shift.dtype)
+        values = cpu.fill_slots(self._csr, network.weight, torch.full_like(shift, 1 / self.unit), shift.dtype)
         diagonal = torch.segment_reduce(values, "sum", offsets=self._csr.starts, unsafe=True) + shift
         inverse = diagonal.reciprocal_().where(self.groups.spread(self.is_large), 0)
         self._arrays = {torch.float64: _Arrays(values, shift, inverse, torch.ones_like(shift))}
@@ -100,7 +99,7 @@ class IteratedMatrix:
 
     def _use(self, method: Preconditioner) -> None:
         network, self.method, self.labels, self._count = self.network, method, self._csr.starts[:0], 0
-        self.steps = math.ceil(self.thresholds.diagonal_steps_per_digit * self.thresholds.patience * self._digits)
+        self.steps = math.ceil(self.thresholds.diagonal_steps_per_digit * self._digits)
         if method == "factor":
             self._copies, self.steps = (
                 2 * self._copies or 1 + (self._effort * self._digits > 10),
@@ -126,7 +125,7 @@ class IteratedMatrix:
 
     def permute(self, x: Tensor) -> Tensor:
         """As a new tensor."""
-        out = self.kernels.empty(x, *x.shape)
+        out = cpu.empty(x, *x.shape)
         return out.copy_(x) if self._ordering is None else self._ordering.permute(x, out)
 
     def unpermute(self, x: Tensor, out: Tensor) -> Tensor:
@@ -134,25 +133,23 @@ class IteratedMatrix:
 
     def empty(self, width: int, dtype: torch.dtype) -> Tensor:
         ones = self._arrays[dtype].ones
-        return self.kernels.empty(ones, len(ones), width)
+        return cpu.empty(ones, len(ones), width)
 
     def product(self, x: Tensor, out: Tensor, scalars: np.ndarray = PRODUCT) -> Tensor:
-        return self.kernels.recur(self._csr, *self._arrays[x.dtype][:2], out, x, scalars)[1]
+        return cpu.recur(self._csr, *self._arrays[x.dtype][:2], out, x, scalars)[1]
 
     def dots(self, y: Tensor, x: Tensor) -> Scalars:
-        return self.kernels.scalars.asarray(self.kernels.column_dots(self._arrays[x.dtype].ones, y, x))
+        return cpu.column_dots(self._arrays[x.dtype].ones, y, x).numpy()
 
     def descend(self, residual: Tensor, image: Tensor, step: Scalars) -> Descent:
         """Take `step image` off the residual, and leave the preconditioned one, but for its coarse part, in `image`."""
         arrays = self._arrays[residual.dtype]
-        squared, energy, coarse = self.kernels.descend(
-            residual, image, step, arrays.inverse_diagonal, self.labels, self._count
-        )
+        squared, energy, coarse = cpu.descend(residual, image, step, arrays.inverse_diagonal, self.labels, self._count)
         if self.method == "factor":
             energy = self.dots(residual, self._factor.solve(residual, image))
         elif self.method == "coarse":
             rhs, coarse = coarse, self._coarse.solve(coarse)
-            energy = energy + self.kernels.scalars.asarray((rhs * coarse).sum(0))
+            energy = energy + (rhs * coarse).sum(0).numpy()
         if self.network.is_grounded:
             self.null.remove(image)
         return Descent(squared, energy, coarse)
@@ -161,5 +158,5 @@ class IteratedMatrix:
         """At least the squared energy norm of the error."""
         forest = self.network.strong_forest
         forest = forest._replace(order=self._forest_rows, resistance=forest.resistance * self.unit)
-        bound = cpu.routing_energy(forest, self.null.balance(residual.clone()).cpu())
+        bound = cpu.routing_energy(forest, self.null.balance(residual.clone()))
         return np.minimum(bound, squared * self.unit / self.least_shift) if self.least_shift else bound

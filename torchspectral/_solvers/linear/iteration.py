@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._kernels import cpu
 from ..cg import ConjugateGradients, Scalars
 from ..escalation import Attempt, escalate
 from .iterated import TINY, IteratedMatrix
 
 _FLOAT32_GAIN = 1e-6
 """By how much the energy may fall in float32 before the residual is formed again in float64."""
-_BOUND_SLACK = 1e3
+BOUND_SLACK = 1e3
 """A forest overstates the energy of a scattered residual by more than this, and that of a bottleneck not at all."""
-_VERIFIED = 1e-4
+VERIFIED = 1e-4
 """A fresh residual has rounding of its own, so it can only expose errors far above `tol`."""
 _SUBTRACT = np.array([[-1.0, 0.0, 1.0]])
 
@@ -36,8 +37,10 @@ def iterated_solve(matrix: IteratedMatrix, rhs: Tensor, tol: float) -> Tensor:
 class _FusedCG(ConjugateGradients):
     """In four buffers and two passes over them. The coarse part of z is added only when it is used."""
 
+    library = np
+
     def __init__(self, matrix: IteratedMatrix, residual: Tensor, still: Scalars) -> None:
-        self.matrix, self.library, self.still = matrix, matrix.kernels.scalars, still
+        self.matrix, self.still = matrix, still
         x, r, p, self.z = (matrix.empty(residual.shape[1], matrix.dtype) for _ in range(4))
         self.z.zero_()
         super().__init__(x.zero_(), r.copy_(residual), p)
@@ -56,11 +59,7 @@ class _FusedCG(ConjugateGradients):
         return q, rho
 
     def redirect(self, alpha: Scalars, beta: Scalars) -> None:
-        self.matrix.kernels.redirect(self.x, self.p, self.z, alpha, beta, self.matrix.labels, self._coarse)
-
-
-def _host(values: Scalars) -> np.ndarray:
-    return values.numpy(force=True) if isinstance(values, Tensor) else values
+        cpu.redirect(self.x, self.p, self.z, alpha, beta, self.matrix.labels, self._coarse)
 
 
 class _Run:
@@ -80,7 +79,7 @@ class _Run:
         self.rhs = residual.clone() if matrix.is_stiff else None
         self.margin: np.ndarray = np.ones(residual.shape[1])
         self.still = 0 * (squared := matrix.dots(residual, residual))
-        self.squared_rhs, self.total_energy = _host(squared) + TINY, self.still + TINY
+        self.squared_rhs, self.total_energy = squared + TINY, self.still + TINY
 
     def _commit(self, x: Tensor, r: Tensor) -> None:
         """Move x into the solution, and renew r from the float64 residual."""
@@ -100,7 +99,7 @@ class _Run:
         self.matrix.product(self.solution, self.residual.copy_(self.rhs), _SUBTRACT)
         self.matrix.descend(self.residual, z.zero_(), self.still)
         found = float(self._entry_error(z, self.solution).max())
-        return error if found <= max(30 * math.sqrt(self.goal), _VERIFIED) else found
+        return error if found <= max(30 * math.sqrt(self.goal), VERIFIED) else found
 
     def _hidden_error(self, r: Tensor, squared: np.ndarray, z: Tensor, x: Tensor) -> np.ndarray:
         """The squared relative error that `rᵀz` can miss."""
@@ -111,11 +110,11 @@ class _Run:
         # A factor sees a bottleneck, and the diagonal does not.
         if matrix.method == "factor":
             return np.zeros_like(squared)
-        return matrix.energy_bound(r, squared) / (_BOUND_SLACK * _host(self.total_energy))
+        return matrix.energy_bound(r, squared) / (BOUND_SLACK * self.total_energy)
 
     def _error(self, r: Tensor, z: Tensor, x: Tensor, squared: np.ndarray, energy: np.ndarray) -> float:
         """The worst squared relative error of a column."""
-        error = abs(energy) / _host(self.total_energy)
+        error = abs(energy) / self.total_energy
         # Across widely spread weights the residual stops at its rounding, long after the error is negligible.
         worst = np.maximum(np.minimum(squared / self.squared_rhs, 1e8 * error), error * self.margin).max()
         if not self.matrix.is_stiff and (squared > self.squared_rhs).any():  # It has diverged, or has far to go.
@@ -128,7 +127,7 @@ class _Run:
     def _is_spent(self, energy: np.ndarray, renewed: np.ndarray, worst: float) -> bool:
         """Whether float32 has gained what it can since the residual had the energy `renewed`, and more is needed."""
         floor = _FLOAT32_GAIN * renewed
-        is_far = worst > 30 * self.goal or (floor > 100 * self.goal * _host(self.total_energy)).any()
+        is_far = worst > 30 * self.goal or (floor > 100 * self.goal * self.total_energy).any()
         return bool(is_far and (energy < floor).any())
 
     def attempt(self) -> Attempt:
@@ -144,24 +143,18 @@ class _Run:
     def _iterate(self, cg: _FusedCG) -> float:
         """Step until the goal or the matrix's step limit is reached. Returns the error left."""
         matrix, is_rough = self.matrix, cg.r.dtype != torch.float64
-        stride = matrix.thresholds.cg_stride if matrix.method == "diagonal" else 1
-        floor = (allowed := (stride > 1) * 0.1 * _FLOAT32_GAIN) * cg.rho
         renewed, worst, self.margin = cg.rho, math.inf, np.ones(cg.r.shape[1])
         while cg.steps < matrix.steps:
             before = cg.rho
             is_running = before > 1e-60 * self.total_energy
-            # Between two looks, a column that has gained much waits, lest it go on into its rounding.
-            cg.step(is_running & (before > floor))
+            cg.step(is_running)
             self.total_energy += cg.alpha * before
-            if cg.steps % stride:
-                continue
-            energy = cg.library.where(is_running & (cg.curvature > 0), cg.rho, 0)
-            worst = self._error(cg.r, cg.z, cg.x, _host(cg.squared), _host(energy))
-            if is_rough and self._is_spent(_host(cg.rho), _host(renewed), worst):
+            energy = np.where(is_running & (cg.curvature > 0), cg.rho, 0)
+            worst = self._error(cg.r, cg.z, cg.x, cg.squared, energy)
+            if is_rough and self._is_spent(cg.rho, renewed, worst):
                 self._commit(cg.settle(), cg.r)
                 cg.resume()
                 renewed, worst = cg.rho, max(worst, 2 * self.goal)
-            floor = allowed * (cg.rho + 0.01 * renewed * is_rough)
             if not worst > self.goal:
                 self.solution += cg.settle()
                 return self._verified(math.sqrt(worst), cg.z)

@@ -1,6 +1,8 @@
 """`(L + diag(shift))⁺ b`: small components by exact elimination, large ones by conjugate gradients."""
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from .dense import DenseSolver
 from .iterated import IteratedMatrix
 from .iteration import iterated_solve
 from .network import Network
+from .parallel import ParallelSolver
 
 _MAX_CANCELLATION = 1e24
 FAINTEST, _MAX_ROUNDS = 1e-250, 200
@@ -43,7 +46,7 @@ class LaplacianSolver:
         if network.large_count < network.components.count:
             sizes = np.diff(network.forest.bounds)
             nodes, bounds = network.forest.order[network.is_small.repeat(sizes)], sizes[network.is_small].cumsum()
-            self._eliminate(cpu.minimum_degree(network.topology.csr, network.host, nodes, np.append(0, bounds)))
+            self._eliminate(cpu.minimum_degree(network.topology.csr, network.weight, nodes, np.append(0, bounds)))
 
     @property
     def is_exact(self) -> bool:
@@ -55,13 +58,13 @@ class LaplacianSolver:
 
     def _eliminate(self, order: np.ndarray) -> None:
         network = self.network
-        self.factor = Cholesky(network.topology.csr, network.host, network.shift, torch.float64, order=order)
+        self.factor = Cholesky(network.topology.csr, network.weight, network.shift, torch.float64, order=order)
         log.debug("solve: exact elimination of %d nodes", len(order))
 
     def _eliminate_all(self, work: float) -> bool:
         network = self.network
         shape = network.components.count, network.forest.depth
-        if (order := cpu.affordable_order(network.topology.csr, network.host, *shape, work)) is not None:
+        if (order := cpu.affordable_order(network.topology.csr, network.weight, *shape, work)) is not None:
             self._eliminate(order)
             self.matrix = None
         return order is not None
@@ -102,6 +105,28 @@ class LaplacianSolver:
         return solution
 
 
+class _DeviceSolver:
+    """Iterates on the device. What is exact, or stalls there, makes one trip to the host and back."""
+
+    def __init__(
+        self, on_device: Callable[[], ParallelSolver], on_host: Callable[[], LaplacianSolver], exact: bool
+    ) -> None:
+        self._on_host = cache(on_host)
+        self.is_exact = exact and self._on_host().is_exact
+        self._on_device = None if self.is_exact else on_device()
+
+    def solve(self, right: Tensor, tol: float, by_entry: bool) -> Tensor:
+        if self._on_device is not None:
+            try:
+                return self._on_device.solve(right, tol, by_entry)
+            except ConvergenceError:
+                self._on_device = None
+        return self._on_host().solve(right.cpu(), tol, by_entry).to(right.device, non_blocking=True)
+
+
+Solver = LaplacianSolver | DenseSolver | _DeviceSolver
+
+
 class SymmetricSystem:
     """Keeps a solver for each set of weights that it meets: one, or under `vmap` one for each sample.
 
@@ -115,23 +140,31 @@ class SymmetricSystem:
     def __init__(self, topology: Structure, tol: float, by_degree: bool) -> None:
         self.topology, self.tol, self.by_degree, self.exact = topology, tol, by_degree, False
         self.is_kept = False
-        self._solvers: dict[tuple[int, int], tuple[LaplacianSolver | DenseSolver, Tensor, Tensor]] = {}
+        self._solvers: dict[tuple[int, int], tuple[Solver, Tensor, Tensor]] = {}
 
-    def solver(self, weight: Tensor, shift: Tensor, columns: int) -> LaplacianSolver | DenseSolver:
+    def solver(self, weight: Tensor, shift: Tensor, columns: int) -> Solver:
         key = weight.data_ptr(), shift.data_ptr()  # Both are held, so no other tensor gets these addresses.
         if key not in self._solvers:
             weight, shift = weight.detach(), shift.detach()
             self._solvers[key] = self._prepared(weight, shift, columns), weight, shift
         return self._solvers[key][0]
 
-    def _prepared(self, weight: Tensor, shift: Tensor, columns: int) -> LaplacianSolver | DenseSolver:
+    def _prepared(self, weight: Tensor, shift: Tensor, columns: int) -> Solver:
         if isinstance(topology := self.topology, DenseTopology):
             if (dense := DenseSolver(topology, weight, shift, self.tol, self.by_degree)).is_accurate:
                 return dense
             topology, weight = topology.sparse(weight)
         each, total = topology.thresholds.kept_factor_work
         work = math.inf if self.exact else max(each, total / topology.num_nodes) if self.is_kept else None
-        return LaplacianSolver(Network(topology, weight, shift, self.by_degree), self.tol, columns, work)
+        tol, by_degree = self.tol, self.by_degree
+        if not topology.is_parallel:
+            return LaplacianSolver(Network(topology, weight, shift, by_degree), tol, columns, work)
+
+        def on_host() -> LaplacianSolver:
+            return LaplacianSolver(Network(topology.on_host, weight.cpu(), shift.cpu(), by_degree), tol, columns, work)
+
+        on_device = partial(ParallelSolver, topology, weight, shift, by_degree)
+        return _DeviceSolver(on_device, on_host, work is not None or not topology.num_pairs)
 
     def solve(self, weight: Tensor, shift: Tensor, right: Tensor, transposed: bool) -> Tensor:
         if not right.numel():
@@ -177,7 +210,8 @@ class RowwiseSystem(SymmetricSystem):
 def refuse_loose_clusters(topology: Topology, weight: Tensor) -> Tensor:
     """Currents inside a cluster cancel only up to rounding, and what is left leaks through the edges that attach it."""
     if len(weight) and weight.where(weight > 0, torch.inf).min() * _MAX_CANCELLATION < weight.max():
-        factor = cpu.sample_elimination(topology.csr, weight.cpu(), torch.zeros(topology.num_nodes), 1, torch.float64)
+        excess = torch.zeros(topology.num_nodes, device="cpu")
+        factor = cpu.sample_elimination(topology.csr, weight.cpu(), excess, 1, torch.float64)
         ratios = topology.degrees(weight).numpy(force=True)[factor.order] / np.where(
             factor.pivots, factor.pivots, np.inf
         )

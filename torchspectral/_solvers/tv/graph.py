@@ -59,7 +59,7 @@ class GraphProx:
     def _sweep(self, flow: Tensor, u: Tensor) -> None:
         topology, sweeps = self.topology, self.topology.thresholds.tv_sweeps
         topology.kernels.dual_sweeps(
-            topology.ends, self.capacity, self.huber, self.mass, flow[:, None], u[:, None], sweeps
+            topology.csr, topology.ends, self.capacity, self.huber, self.mass, flow[:, None], u[:, None], sweeps
         )
 
     def _per_member(self, at_nodes: Tensor, on_edges: Tensor) -> Tensor:
@@ -92,7 +92,10 @@ class GraphProx:
         joined = ((flow.abs() < self.capacity) | (rises(topology, u) * flow <= 0)) * self.capacity
         labels, count = topology.kernels.label_components(topology.ends, joined, topology.num_nodes)
         base = u.new_zeros(count).scatter_(0, labels, u)
-        return (base + labels.bincount(self.mass * (u - base[labels])) / labels.bincount(self.mass))[labels]
+        sums = [
+            torch.zeros_like(base).index_add_(0, labels, part) for part in (self.mass * (u - base[labels]), self.mass)
+        ]
+        return (base + sums[0] / sums[1])[labels]
 
     def _exact(self, flow: Tensor, u: Tensor, tol: float) -> tuple[Tensor, Tensor]:
         topology = self.topology
