@@ -2,6 +2,7 @@
 
 import copy
 import io
+import os
 import pickle
 import subprocess
 import sys
@@ -76,7 +77,8 @@ def worker(rank, folder):
     model = torch.nn.parallel.DistributedDataParallel(Stack())
     model(rank).backward()
     torch.save([parameter.grad for parameter in model.parameters()], folder / f"{rank}.pt")
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # gloo's threads may abort an interpreter that is shutting down.
 
 
 def test_distributed_gradients(tmp_path, monkeypatch):
