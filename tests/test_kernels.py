@@ -1,0 +1,44 @@
+"""The Triton kernels: on a GPU if there is one, and otherwise under Triton's interpreter."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from devices.kernels import CALLS, Problem
+from oracle import assert_close
+
+from torchspectral._kernels import portable
+
+cuda = pytest.importorskip("torchspectral._kernels.cuda")
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+SHAPES = [(torch.float32, 1, True), (torch.float64, 3, False), (torch.float32, 68, False), (torch.float64, 8, True)]
+SHAPES += [(torch.float32, 130, True), (torch.float32, 32, True)] * (DEVICE == "cuda")
+
+
+@pytest.fixture(autouse=True)
+def _keep_booleans(monkeypatch):
+    """The interpreter broadcasts the comparison of two scalars in their type, which no mask may have."""
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle, tl
+
+    def splat(builder, shape, value, plain=InterpreterBuilder.create_splat):
+        return plain(builder, shape, TensorHandle(value.data, tl.int1) if value.data.dtype == bool else value)
+
+    monkeypatch.setattr(InterpreterBuilder, "create_splat", splat)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("call", CALLS)
+def test_kernel_agrees_with_torch_on_the_cpu(call, shape):
+    expected = call(portable, Problem("cpu", *shape))
+    for found, wanted in zip(call(cuda, Problem(DEVICE, *shape)), expected, strict=True):
+        assert_close(found.cpu(), wanted, 2e-5 if shape[0] == torch.float32 else 1e-12)
+
+
+@pytest.mark.skipif(DEVICE == "cuda", reason="they are compiled for the GPU at hand")
+@pytest.mark.parametrize("capability", ["80", "90"])
+def test_kernels_compile(capability):
+    command, environment = [sys.executable, "-m", "devices.compile", capability], {"TRITON_INTERPRET": "0"}
+    subprocess.run(command, cwd=Path(__file__).parent, env=os.environ | environment, check=True)
