@@ -90,7 +90,8 @@ CASES = {
     "as_graph dense": ("small", lambda i: ts.degree(i.x @ i.x.T)),
     "as_graph dense batch": ("small", lambda i: ts.degree((i.x @ i.x.T).expand(2, -1, -1))),
     "as_graph coo": ("small", lambda i: ts.degree(torch.sparse_coo_tensor(
-        torch.cat([i.g.edge_index, i.g.edge_index.flip(0)], 1), i.w.detach().repeat(2), check_invariants=False))),
+        torch.cat([i.g.edge_index, i.g.edge_index.flip(0)], 1), i.w.detach().repeat(2),
+        device=i.device, check_invariants=False))),
     "add_self_loops": (ALL, lambda i: ts.degree(ts.add_self_loops(i.g, i.t))),
     "cheeger_bounds": (SOME, lambda i: ts.cheeger_bounds(i.g)),
     "cheeger_cut": (CHEAP, lambda i: ts.cheeger_cut(i.g, starts=2)[1]),

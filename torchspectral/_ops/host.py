@@ -28,7 +28,7 @@ def iterative(function: Callable[P, R]) -> Callable[P, R]:
     names = list(inspect.signature(function).parameters)[:2]
 
     def is_small(args: tuple, kwargs: dict) -> bool:
-        g, columns = (*args, *(kwargs.get(name) for name in names[len(args) :]))[:2]
+        g, columns = (*args, *(kwargs.get(name) for name in names[len(args) :]), None)[:2]
         if type(g) is Graph:
             like, nodes, edges = g.edge_index, g.num_nodes, g.num_edges
         elif isinstance(g, Tensor) and g.dim() == 2 and not g.is_floating_point():
