@@ -178,7 +178,9 @@ CASES = {
         ts.total_variation(i.g, list(range(26))), ts.solve(i.g, list(range(26)), shift=[1.0] * 26),
         ts.improve_cut(i.g, [True] * 9 + [False] * 17), ts.push_pagerank(i.g, [0, 1]),
         ts.rayleigh_flow(i.g, list(range(26)), steps=1), ts.dirichlet_energy(i.g, list(range(26))),
-        ts.multiclass_flow(i.g, np.eye(26, 2, dtype="f"), steps=1), ts.laplacian(i.g) @ list(range(26))]),
+        ts.multiclass_flow(i.g, np.eye(26, 2, dtype="f"), steps=1), ts.laplacian(i.g) @ list(range(26)),
+        ts.multiclass_flow(i.g, i.x, steps=1, labels=[0] + [-1] * 24 + [1]),
+        ts.tv_cluster(i.g, 2, starts=1, labels=[0] + [-1] * 24 + [1])]),
     "graphs": ("small", lambda i: [G.expander(20).to(i.device), G.two_moons(20)[1].to(i.device)]),
     "dense": (CHEAP, lambda i: [
         ts.heat(g := ts.gaussian_graph(i.x, batch=i.g.batch), i.x, i.t), ts.solve(g, i.x), ts.eigenpairs(g, 3)[0]]),

@@ -25,7 +25,7 @@ METHODS = get_args(Method)
 
 def label_values(g: Graph, labels: Any, num_classes: int | None, known: Any = None) -> tuple[Tensor, Tensor]:
     """`(n, classes)` in float64 with zero rows at unknown nodes, and the mask of the known ones."""
-    labels = checks.tensor("labels", labels)
+    labels = checks.tensor("labels", labels, g.device)
     rows, mask = g._rows("labels", labels), None if known is None else g._mask("known", known)
     if labels.dim() == len(g._node_shape) + 1 and (labels.is_floating_point() or rows.shape[1] > 1):
         if num_classes not in (None, rows.shape[1]):

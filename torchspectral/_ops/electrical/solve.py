@@ -66,7 +66,7 @@ def harmonic(g: GraphLike, values: Any, known: Any, *, tol: float | None = None)
     >>> ts.harmonic(ts.graphs.path(3), torch.tensor([0.0, 0.0, 4.0]), torch.tensor([True, False, True]))
     tensor([0., 2., 4.])
     """
-    g, values = graph_for_signal(g, values), checks.tensor("values", values)
+    g, values = graph_for_signal(g, values), checks.tensor("values", values, g.device)
     known, dtype = g._mask("known", known), signal_dtype(g, values)
     rows = g._rows("values", values).where(known[:, None], 0)
     checks.in_range("values", rows)

@@ -112,7 +112,7 @@ def tv_cluster(
     """
     g = require_undirected(read_graph(g) if labels is None else graph_for_signal(g, labels))
     k, starts = within_size(g, k, "classes"), checks.integer("starts", starts)
-    known = None if labels is None else label_values(g, checks.index_tensor("labels", labels), k)[0]
+    known = None if labels is None else label_values(g, checks.index_tensor("labels", labels, g.device), k)[0]
     seed = draw_seed(seeded(generator))
 
     def find(member: Graph, nodes: Tensor | slice) -> Tensor:
