@@ -5,6 +5,7 @@ from collections import Counter
 import oracle
 import pytest
 import torch
+from test_properties import Trial, check_labels
 from torch.overrides import TorchFunctionMode
 
 import torchspectral as ts
@@ -44,3 +45,13 @@ def test_no_loop_over_the_small_graphs_of_a_batch(name):
             CALLS[name](g, torch.randn(g.num_nodes, 2))
         totals.append(calls.counts.total())
     assert totals[1] < totals[0] + 60
+
+
+def test_solves_where_every_weight_is_zero():
+    g, b = ts.graphs.path(5).with_weight(torch.zeros(4)), torch.randn(5)
+    torch.testing.assert_close(ts.solve(g, b, shift=2), b / 2)
+
+
+@pytest.mark.parametrize("seed", [1236, 1424])
+def test_a_column_that_ends_early_stays_out_of_the_null_space(seed):
+    check_labels(Trial(seed, directed=False))

@@ -90,7 +90,11 @@ def multiclass_flow(
     # At this scale a one-hot row is a vertex of the simplex.
     scale = (domain.total(start.square()).sum(1, keepdim=True) / domain.volume) * classes / (classes - 1)
     start = share(start, domain.members.spread(power(scale, 0.5))) + 1 / classes
-    fixed = None if labels is None else label_values(signal.graph, checks.index_tensor("labels", labels, signal.graph.device), classes)[0]
+    fixed = (
+        None
+        if labels is None
+        else label_values(signal.graph, checks.index_tensor("labels", labels, signal.graph.device), classes)[0]
+    )
     flow = SimplexFlow(domain, start, fixed, signal.threshold("huber", huber, start))
     pace, ratios = signal.parameter("pace", pace, strict=True), [flow.ratios]
     step = None if dt is None else signal.parameter("dt", dt, strict=True)

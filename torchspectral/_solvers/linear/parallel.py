@@ -20,7 +20,7 @@ from .iteration import BOUND_SLACK, VERIFIED
 from .network import WEAK
 
 _GAIN_BETWEEN_LOOKS = 1e-20
-"""A column rests once its energy has fallen by this much, lest it go on into its rounding."""
+"""A column rests once its energy has fallen by this much, lest it go on into its rounding; and once it is done."""
 _SUBTRACT = np.array([[-1.0, 0.0, 1.0]])
 
 
@@ -41,7 +41,7 @@ class ParallelSolver:
         if lightest == 0:
             self.components = Segments(*topology.components(weight))
             heaviest, least, most = self._scale(weight, shift, degree)[1:]
-        components, self.bottleneck = self.components, max(lightest, WEAK * heaviest)
+        components, self.bottleneck = self.components, max(lightest, WEAK * heaviest, TINY)
         self.is_stiff = most > 1000 * (heaviest + least) or (
             lightest < self.bottleneck
             and topology.components((self.weight >= self.bottleneck).double())[1] > components.count
@@ -131,8 +131,8 @@ class _Run:
         return (wrong / sizes.clamp_min_(TINY)).amax(0)
 
     @np.errstate(all="ignore")
-    def _error(self, first: Tensor) -> float:
-        """The worst relative error of a column. `first` is `rᵀ r` at the start."""
+    def _errors(self, first: Tensor) -> np.ndarray:
+        """The relative error of each column. `first` is `rᵀ r` at the start."""
         solver = self.solver
         extra = [first] + ([self._entry_error()] if solver.is_stiff else [])
         table = torch.cat([self.table, torch.stack(extra)]).numpy(force=True)
@@ -146,7 +146,7 @@ class _Run:
             # The diagonal cannot see a bottleneck, through which at most half of `‖r‖₁` has yet to flow.
             resistance = min(solver.components.largest / (4 * solver.bottleneck), 1 / (solver.least_shift + TINY))
             error = np.maximum(error, squared * resistance / (BOUND_SLACK * energy))
-        return math.sqrt(error.max())
+        return np.sqrt(np.minimum(error, 1 / TINY))
 
     def attempt(self) -> Attempt:
         solver, table, thresholds = self.solver, self.table, self.solver.thresholds
@@ -156,20 +156,24 @@ class _Run:
         if self.squared_rhs is None:
             self.squared_rhs = table[Row.SQUARED].clone()
         step, steps, stride, previous = solver.kernels.repeated(self._step, table), 0, 16, 1.0
+        gains: Tensor | float = _GAIN_BETWEEN_LOOKS
         while True:
-            torch.mul(table[Row.RHO].abs(), _GAIN_BETWEEN_LOOKS, out=table[Row.FLOOR])
+            torch.mul(table[Row.RHO].abs(), gains, out=table[Row.FLOOR])
             for _ in range(stride):
                 step()
-            steps, error = steps + stride, self._error(self.squared_rhs)
+            steps, error = steps + stride, float((errors := self._errors(self.squared_rhs)).max())
             allowed: float = thresholds.factored_steps
             if is_plain:
                 allowed = thresholds.diagonal_steps_per_digit * (0.5 - math.log10(min(error, 1) + TINY))
             if not error > 0.9 * self.tol or steps >= allowed:
                 break
-            solver.null.balance(self.r)
+            solver.null.balance(solver.null.balance(self.r))
+            step()  # A resting column may have held nothing but rounding, and this renews its z before it goes on.
+            gains = torch.from_numpy(np.where(errors > 0.9 * self.tol, _GAIN_BETWEEN_LOOKS, 2.0))
+            steps, gains = steps + 1, gains.to(table.device, non_blocking=True)
             # Go as far as the last rate says is needed.
             ahead = stride * math.log(error / (0.7 * self.tol)) / max(math.log(previous / error), 1e-9)
-            stride, previous = min(max(math.ceil(ahead), 2), 2 * steps), error
+            stride, previous = min(max(math.ceil(ahead) - 1, 2), 2 * steps), error
         self.x.addcmul_(self.p, table[Row.ALPHA])
         table[Row.ALPHA] = 0
         if self.rhs is not None and error <= self.tol:
