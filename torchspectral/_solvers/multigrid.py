@@ -86,11 +86,13 @@ class Multigrid:
         return self._sums(own, matrix.weight) + matrix.excess
 
     def _coarsen(self, fine: _Matrix, diagonal: Tensor) -> tuple[_Matrix, Tensor]:
-        """Add a level. Nodes without edges need no correction, and join no aggregate."""
+        """Add a level. Nodes that their excess holds need no correction, and would pin an aggregate: they join none."""
         csr, n, rows, inverse = fine.csr, fine.csr.num_nodes, fine.csr.rows, _inverse(diagonal)
-        names, is_root = _aggregates(csr, fine.weight)
+        names, is_root = _aggregates(csr, fine.weight, 2 * fine.excess < diagonal)
         tails, heads = names[rows], names[csr.neighbours]
-        keys, order = (tails * n + heads).where((tails != heads) & (fine.weight > 0), n * n).sort(stable=True)
+        excess = self._diagonal(fine._replace(weight=fine.weight * (heads == n)))
+        is_kept = (tails != heads) & (tails.maximum(heads) < n) & (fine.weight > 0)
+        keys, order = (tails * n + heads).where(is_kept, n * n).sort(stable=True)
         is_first = keys.diff(prepend=keys.new_full((1,), -1)) > 0
         numbers, tails = is_first.cumsum(0), keys // n
         is_edge = (is_first & (tails < n)).int()
@@ -106,7 +108,7 @@ class Multigrid:
         coarse = _Matrix(
             CSR(starts, neighbours, neighbours, longest=longest),
             self._sums(merged, fine.weight),
-            self._sums(members, fine.excess),
+            self._sums(members, excess),
             fine.labels[members.neighbours[members.starts[:-1]]],
         )
         lower, place = self._diagonal(coarse), names.clamp_max(count)
@@ -152,8 +154,8 @@ def _inverse(x: Tensor) -> Tensor:
     return x.reciprocal().where(x > 0, 0)
 
 
-def _aggregates(csr: CSR, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Each node's aggregate, or n for a node without edges; and a mask with one node of each."""
+def _aggregates(csr: CSR, weight: Tensor, is_free: Tensor) -> tuple[Tensor, Tensor]:
+    """Each node's aggregate, or n if it is not free; and a mask with one node of each."""
     n, rows, others = csr.num_nodes, csr.rows.long(), csr.neighbours.long()
     nodes = torch.arange(n, device=rows.device)
     # Noise that is the same at both ends of an edge breaks up the chains that even weights would form.
@@ -161,13 +163,13 @@ def _aggregates(csr: CSR, weight: Tensor) -> tuple[Tensor, Tensor]:
     strength = (noise[rows] + noise[others]).frac_().add_(1).mul_(weight)
     strongest = strength.new_zeros(n).scatter_reduce_(0, rows, strength, "amax")
     chosen = others.where((strength == strongest[rows]) & (strength > 0), n)
-    parent = torch.full_like(nodes, n).scatter_reduce_(0, rows, chosen, "amin")
-    is_linked, parent = parent < n, parent.where(parent < n, nodes)
+    parent = torch.full_like(nodes, n - 1).scatter_reduce_(0, rows, chosen, "amin")
+    parent = parent.where(is_free & is_free[parent], nodes)
     parent = parent.where((parent[parent] != nodes) | (parent < nodes), nodes)  # Of two that choose each other.
     for _ in range(_JUMPS):
         parent = parent[parent]
-    is_root = torch.zeros_like(is_linked).scatter_(0, parent, is_linked)
-    return (is_root.cumsum(0) - 1)[parent].where(is_linked, n), is_root
+    is_root = torch.zeros_like(is_free).scatter_(0, parent, is_free)
+    return (is_root.cumsum(0) - 1)[parent].where(is_free, n), is_root
 
 
 def _dense_inverse(matrix: _Matrix, diagonal: Tensor, is_balanced: bool, dtype: torch.dtype) -> tuple[CSR, Tensor]:
