@@ -52,7 +52,7 @@ def test_solves_where_every_weight_is_zero():
     torch.testing.assert_close(ts.solve(g, b, shift=2), b / 2)
 
 
-@pytest.mark.parametrize("seed", [1236, 1424, 1502])
+@pytest.mark.parametrize("seed", [1236, 1424, 1502, 2080, 2405])
 def test_labels_that_strain_the_parallel_solver(seed):
     """A column that ends early beside a null space, and a loose cluster that touches a heavily shifted node."""
     check_labels(Trial(seed, directed=False))

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..._graph import Segments, Topology
 from ..._kernels import PRODUCT
 from ..._kernels.table import Row
+from ..errors import ConvergenceError
 from ..escalation import Attempt, escalate
 from ..multigrid import Multigrid
 from ..null_space import NullSpace
@@ -87,6 +88,7 @@ class ParallelSolver:
         for rhs in right.split(self.thresholds.cg_columns, 1):
             run = _Run(self, rhs, tol)
             escalate("solve", run.attempt, self.try_harder, "raise tol, or narrow the range of the weights")
+            run.verify()
             solutions.append(self.null.remove(run.x).mul_(run.sizes))
         solution = solutions[0] if len(solutions) == 1 else torch.cat(solutions, 1)
         if self.is_grounded:
@@ -105,7 +107,7 @@ class _Run:
         self.sizes = components.spread(components.max(rhs.abs()).clamp_min_(TINY))
         # A right-hand side that was all constant mode is now all rounding, which need not sum to 0.
         self.r = null.balance(null.balance(rhs.div_(self.sizes)))
-        self.rhs = self.r.clone() if solver.is_stiff else None
+        self.rhs = self.r.clone()
         self.x, self.p, self.q = (torch.zeros_like(rhs) for _ in range(3))
         self.table = rhs.new_zeros(len(Row), rhs.shape[1])
         self.squared_rhs: Tensor | None = None
@@ -148,6 +150,13 @@ class _Run:
             error = np.maximum(error, squared * resistance / (BOUND_SLACK * energy))
         return np.sqrt(np.minimum(error, 1 / TINY))
 
+    def verify(self) -> None:
+        """The updated residual can fall while x drifts along the null space and loses its digits."""
+        if not self.solver.is_stiff:
+            residual = self.solver.product(self.x, self.rhs, _SUBTRACT).square_().sum(0)
+            if not (residual <= max(1e4 * self.tol, VERIFIED) ** 2 * self.squared_rhs).all():  # type: ignore[operator]
+                raise ConvergenceError("the solve has drifted")
+
     def attempt(self) -> Attempt:
         solver, table, thresholds = self.solver, self.table, self.solver.thresholds
         is_plain = solver.multigrid is None
@@ -156,9 +165,8 @@ class _Run:
         if self.squared_rhs is None:
             self.squared_rhs = table[Row.SQUARED].clone()
         step, steps, stride, previous = solver.kernels.repeated(self._step, table), 0, 16, 1.0
-        gains: Tensor | float = _GAIN_BETWEEN_LOOKS
+        table[Row.FLOOR] = table[Row.RHO].abs() * _GAIN_BETWEEN_LOOKS
         while True:
-            torch.mul(table[Row.RHO].abs(), gains, out=table[Row.FLOOR])
             for _ in range(stride):
                 step()
             steps, error = steps + stride, float((errors := self._errors(self.squared_rhs)).max())
@@ -167,16 +175,17 @@ class _Run:
                 allowed = thresholds.diagonal_steps_per_digit * (0.5 - math.log10(min(error, 1) + TINY))
             if not error > 0.9 * self.tol or steps >= allowed:
                 break
+            gains = torch.from_numpy(np.where(errors > 0.9 * self.tol, _GAIN_BETWEEN_LOOKS, 2.0))
+            floors = table[Row.RHO].abs() * gains.to(table.device, non_blocking=True)
             solver.null.balance(solver.null.balance(self.r))
             step()  # A resting column may have held nothing but rounding, and this renews its z before it goes on.
-            gains = torch.from_numpy(np.where(errors > 0.9 * self.tol, _GAIN_BETWEEN_LOOKS, 2.0))
-            steps, gains = steps + 1, gains.to(table.device, non_blocking=True)
+            steps, table[Row.FLOOR] = steps + 1, floors
             # Go as far as the last rate says is needed.
             ahead = stride * math.log(error / (0.7 * self.tol)) / max(math.log(previous / error), 1e-9)
             stride, previous = min(max(math.ceil(ahead) - 1, 2), 2 * steps), error
         self.x.addcmul_(self.p, table[Row.ALPHA])
         table[Row.ALPHA] = 0
-        if self.rhs is not None and error <= self.tol:
+        if solver.is_stiff and error <= self.tol:
             # Weak edges amplify the rounding that the residual has gathered, so it is formed anew and judged.
             solver.product(self.x, self.r.copy_(self.rhs), _SUBTRACT)
             self._precondition()
