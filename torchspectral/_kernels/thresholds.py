@@ -1,7 +1,7 @@
 """Every number that chooses between methods, in one table for each back end. None of them changes a result.
 
-The CPU's were measured on grids, kNN graphs, expanders and road networks of 1,000 to 100,000 nodes. The devices' were
-measured on an H100.
+The CPU's were measured on grids, kNN graphs, expanders and road networks of 1,000 to 100,000 nodes. The devices' are
+estimates from counts of launches.
 """
 
 from collections.abc import Iterator

@@ -1,12 +1,14 @@
 """Return probabilities of random walks."""
 
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..._autograd.apply import apply_laplacian
-from ..._compat import untracked, value_range
+from ..._compat import is_func_active, is_tracked, untracked, value_range
 from ..._graph import GraphLike, Topology, checks, read_graph
 from ..._kernels import cpu
 from ..blocks import in_blocks
@@ -19,11 +21,17 @@ _FEW_NODES = 128
 
 @public
 def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
-    """`(n, steps)`: the chance that a walk from each node is back there after 1, 2, … steps.
+    """The diagonals of `(D⁻¹ A)^s`: the chance that a walk from each node is back there after s = 1, 2, … steps.
 
-    A walk stays on a node that no edge leaves. Takes directed graphs, and is differentiable in the weights.
-    The work at a node grows with the number of nodes within `steps` of it. Over 50,000 nodes, the product of the two
-    counts is limited to 50,000².
+    A walk stays on a node that no edge leaves. The work at a node grows with the number of nodes within `steps` of it.
+    Over 50,000 nodes, the product of the two counts is limited to 50,000².
+
+    Args:
+        g: a graph, which may be directed, in any form that `as_graph` takes.
+        steps: the length of the longest walk, at least 1.
+
+    Returns:
+        The chances, `(n, steps)`. They are differentiable in the weights.
 
     >>> ts.random_walk_encoding(ts.graphs.path(3), 2)
     tensor([[0.0000, 0.5000],
@@ -77,9 +85,17 @@ def _returns(
 def _walk(topology: Topology, pace: Tensor, steps: int, column: Tensor, count: int, weight: Tensor) -> Tensor:
     started, column = (column >= 0) & (column < count), column.clamp(0, max(count - 1, 0))
     state = torch.zeros(len(column), topology.kernels.padded_width(count), dtype=pace.dtype, device=pace.device)
-    state, returns = state.scatter(1, column, started.to(pace.dtype)), []
-    for _ in range(steps):
-        state = torch.addcmul(state, pace, apply_laplacian(topology, weight, state), value=-1)
-        returns.append(state.gather(1, column))
-    chances = torch.cat(returns, 1) * started
+    states = _states(topology, pace, weight, state.scatter(1, column, started.to(pace.dtype)))
+    chances = torch.cat([next(states).gather(1, column) for _ in range(steps)], 1) * started
     return chances - chances.detach().clamp_max(0)  # Rounding must not make a chance negative.
+
+
+def _states(topology: Topology, pace: Tensor, weight: Tensor, state: Tensor) -> Iterator[Tensor]:
+    """After each step. Where no derivative needs them, two buffers take turns."""
+    while is_func_active() or is_tracked(weight) or is_tracked(pace):
+        yield (state := torch.addcmul(state, pace, apply_laplacian(topology, weight, state), value=-1))
+    kernels, csr, pair = topology.kernels, topology.csr, (torch.empty_like(state), state)
+    values = kernels.fill_slots(csr, weight.detach(), pace.detach()[:, 0].double(), state.dtype)
+    diagonal, scalars = state.new_zeros(len(state)), np.array([[-1.0, 1.0, 0.0]])
+    while True:
+        yield (pair := kernels.recur(csr, values, diagonal, *pair, scalars))[1]
