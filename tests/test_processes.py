@@ -128,7 +128,8 @@ def test_clustering_in_a_forked_worker_with_scikit_learn_imported_first():
 
         torch.manual_seed(0)
         x = torch.cat([torch.randn(600, 20), torch.randn(600, 20) + 3])
-        loader = torch.utils.data.DataLoader([x], None, num_workers=1, collate_fn=sizes, timeout=60)
+        loader = torch.utils.data.DataLoader([x], None, num_workers=1, collate_fn=sizes, timeout=60,
+            multiprocessing_context="fork")
         print(sizes(x), *loader)
     """
     assert output_of(script) == "([600, 600], 600) ([600, 600], 600)"

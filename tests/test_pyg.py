@@ -89,7 +89,8 @@ def test_layers_in_sequential_behind_a_loader_with_workers():
     layers = [ts.nn.HeatDiffusion(learnable=True), ts.nn.TVProx(learnable=True), ts.nn.RayleighFlow(learnable=True)]
     steps = [(layer, "x, edge_index, weight, batch -> x") for layer in layers]
     model = nn.Sequential("x, edge_index, weight, batch", [(nn.GCNConv(5, 4), "x, edge_index -> x"), *steps])
-    for batch in DataLoader(Molecules(transform=ts.pyg.AddRandomWalkPE(3, None)), 3, num_workers=1, timeout=120):
+    workers = {"num_workers": 1, "timeout": 120, "multiprocessing_context": "fork"}
+    for batch in DataLoader(Molecules(transform=ts.pyg.AddRandomWalkPE(3, None)), 3, **workers):
         x = model(batch.x * torch.randn_like(batch.x), batch.edge_index, None, batch.batch)
         (x * torch.randn_like(x)).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())

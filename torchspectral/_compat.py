@@ -9,7 +9,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numba
 import torch
@@ -18,9 +18,6 @@ from torch import Tensor
 from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_map_only
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 OPENMP_FORK = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 """Starts a function on torch's own OpenMP team. Windows has none."""
@@ -91,7 +88,7 @@ def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[...
     return result, functools.partial(unhooked, pull)
 
 
-def eager(function: Callable[P, R]) -> Callable[P, R]:
+def eager[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Run outside `torch.compile` and autocast. Importing the compiler takes a second, so that is left to its users."""
     disabled = torch._disable_dynamo(function)
 
@@ -107,7 +104,7 @@ def is_forward_mode_nested() -> bool:
     return eager_transforms.JVP_NESTING > 1
 
 
-def below_autograd(forward: Callable[..., R]) -> Callable[..., R]:
+def below_autograd[R](forward: Callable[..., R]) -> Callable[..., R]:
     """Solvers make thousands of small torch calls, each quicker without the bookkeeping of views and versions."""
 
     @functools.wraps(forward)

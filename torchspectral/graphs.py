@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -17,9 +17,6 @@ from ._graph.topology import MAX_ENTRIES
 from ._ops.construct.points import knn_graph
 from ._ops.host import moved
 from ._ops.randomness import seeded
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 __all__ = [
     "block_model",
@@ -41,7 +38,7 @@ __all__ = [
 ]
 
 
-def _drawn(function: Callable[P, R]) -> Callable[P, R]:
+def _drawn[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Build on the generator's device. The result of a CPU generator then goes to torch's default device."""
 
     @functools.wraps(function)

@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 from multiprocessing.pool import ThreadPool
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
 
-R = TypeVar("R")
 
-
-def side_by_side(function: Callable[[Any], R], items: Iterable[Any], threads: int) -> list[R]:
+def side_by_side[R](function: Callable[[Any], R], items: Iterable[Any], threads: int) -> list[R]:
     """The calls share torch's threads. After an interrupt, the calls that have begun run out in the background."""
     available = torch.get_num_threads()
 
@@ -30,7 +28,7 @@ def side_by_side(function: Callable[[Any], R], items: Iterable[Any], threads: in
         return pool.map(run, items, 1)
 
 
-def interruptibly(call: Callable[[], R], is_long: bool) -> R:
+def interruptibly[R](call: Callable[[], R], is_long: bool) -> R:
     return side_by_side(lambda _: call(), [None], 1)[0] if is_long else call()
 
 

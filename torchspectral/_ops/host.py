@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,17 +13,15 @@ from .._graph import Graph
 from .._graph.checks import HOST, has_float64
 from .._kernels import kernels_for, thresholds_for
 
-P = ParamSpec("P")
-R = TypeVar("R")
 _FREE_COLUMNS = 16
 
 
-def public(function: Callable[P, R]) -> Callable[P, R]:
+def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """What a user calls. Our methods need float64, so where a device has none the host computes."""
     return _routed(function, lambda *_: False)
 
 
-def iterative(function: Callable[P, R]) -> Callable[P, R]:
+def iterative[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """`public`, for a solver that takes a graph and then a signal or a number of vectors."""
     names = list(inspect.signature(function).parameters)[:2]
 
@@ -48,7 +46,7 @@ def _has_axes(value: Any) -> bool:
     return isinstance(value, Tensor) and value.dim() > 0
 
 
-def _routed(function: Callable[P, R], is_small: Callable[[tuple, dict], bool]) -> Callable[P, R]:
+def _routed[**P, R](function: Callable[P, R], is_small: Callable[[tuple, dict], bool]) -> Callable[P, R]:
     @eager
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:

@@ -12,8 +12,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-Pointer: TypeAlias = tl.tensor
-Block: TypeAlias = tl.tensor
+# Triton evaluates annotations, and takes only its own types.
+Pointer: TypeAlias = tl.tensor  # noqa: UP040
+Block: TypeAlias = tl.tensor  # noqa: UP040
 _TILE_ENTRIES, _WIDEST = 512, 64
 _recording: ContextVar[list[Callable[[], None]] | None] = ContextVar("recording", default=None)
 
