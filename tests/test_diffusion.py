@@ -252,7 +252,7 @@ def test_bad_input_is_named(call, message):
 
 @pytest.mark.parametrize("cached_bytes", [300, 1500, 6000])
 def test_recurrences_in_waves(monkeypatch, cached_bytes):
-    monkeypatch.setattr("torchspectral._kernels.cpu.products._CACHED_BYTES", cached_bytes)
+    monkeypatch.setattr("torchspectral._kernels.cpu.recurrence._CACHED_BYTES", cached_bytes)
     g, x, p = inputs(oracle.weighted(ts.graphs.grid(70, 3)))
     check(ts.ppr(g, x, p), dense_ppr(oracle.laplacian(oracle.adjacency(g), "sym"), x, p), g.weight, x, p)
 

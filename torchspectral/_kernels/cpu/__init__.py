@@ -11,8 +11,9 @@ from .lanes import padded_width
 from .levelling import level_exactly, minimum_cut
 from .matrices import label_matrices, matrix_form, symmetrize
 from .ordering import affordable_order, minimum_degree
-from .products import add_slot_form, center, column_dots, edge_form, empty, recur
+from .products import center, column_dots, edge_form, empty
 from .push import Push
+from .recurrence import add_slot_form, recur
 from .resistances import write_resistances
 from .signs import gather_signs, spread_signs
 from .structure import breadth_first, compress, contract, fill_slots, label_components, merge, renumber
