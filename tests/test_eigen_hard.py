@@ -8,6 +8,7 @@ import torch
 from oracle import assert_close, gradient
 
 import torchspectral as ts
+from torchspectral import _kernels
 from torchspectral._solvers.eigen.policy import Policy
 
 
@@ -143,3 +144,20 @@ def test_backward_on_a_spectrum_too_crowded_for_tol_needs_no_factor(monkeypatch)
     g = oracle.learnable(ts.graphs.expander(20_000, 8))
     vectors = ts.eigenpairs(g, 16, tol=2e-2)[1]
     assert gradient((vectors * torch.randn_like(vectors)).sum(), g.weight)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tiny_decompositions_agree_with_lapack(seed):
+    torch.manual_seed(seed)
+    stacks = []
+    for n in (1, 2, 3, 7, 30, 64, 65):
+        plain = torch.randn(4, n, n, dtype=torch.float64)
+        grades = 10 ** (-30.0 * seed * torch.rand(4, n, 1, dtype=torch.float64) ** 3)
+        kinds = plain, plain * grades * grades.mT, (plain > 1.5).double(), 0 * plain, 0 * plain + 1, plain * 1e200
+        stacks += [kind + kind.mT for kind in kinds]
+    for stack, (values, vectors) in zip(stacks, _kernels.cpu.eigh([stack.tril() for stack in stacks]), strict=True):
+        scale = stack.abs().amax((1, 2), keepdim=True).clamp_min(1e-300)
+        expected, identity = torch.linalg.eigvalsh(stack / scale), torch.eye(stack.shape[1])
+        assert (values / scale[:, 0] - expected).abs().max() < 1e-12
+        assert ((stack @ vectors - vectors * values[:, None]) / scale).abs().max() < 1e-12
+        assert (vectors.mT @ vectors - identity).abs().max() < 1e-13

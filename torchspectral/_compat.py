@@ -8,7 +8,7 @@ import functools
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ContextDecorator, ExitStack, contextmanager, suppress
 from typing import Any
 
 import numba
@@ -25,11 +25,27 @@ is_func_active = torch._C._are_functorch_transforms_active
 map_tensors = functools.partial(tree_map_only, Tensor)
 
 
-@contextmanager
-def untracked() -> Iterator[None]:
-    """Make ordinary tensors, which kernels can read and which may be cached beyond the current transform."""
-    with torch._C._DisableFuncTorch(), torch.inference_mode(False), torch.no_grad():
-        yield
+class untracked(ContextDecorator):
+    """Make ordinary tensors, which kernels can read and which may be cached beyond the current transform.
+
+    Small calls enter it a dozen times, so it does only what the current modes ask for.
+    """
+
+    def _recreate_cm(self) -> "untracked":
+        return untracked()
+
+    def __enter__(self) -> None:
+        self._was_recording, self._guards = torch.is_grad_enabled(), None
+        if is_func_active() or torch.is_inference_mode_enabled():
+            self._guards = ExitStack()
+            self._guards.enter_context(torch._C._DisableFuncTorch())
+            self._guards.enter_context(torch.inference_mode(False))
+        torch._C._set_grad_enabled(False)
+
+    def __exit__(self, *_: object) -> None:
+        if self._guards is not None:
+            self._guards.close()
+        torch._C._set_grad_enabled(self._was_recording)
 
 
 @contextmanager

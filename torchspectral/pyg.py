@@ -2,48 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ._compat import is_tracked
 from ._extras import needs
-from ._graph import Graph, as_graph, checks
-from ._ops.construct.structure import degree
-from ._ops.diffusion.walk_encoding import random_walk_encoding
+from ._graph import as_graph, checks
+from ._ops.diffusion.walk_encoding import return_chances
 from ._ops.electrical.resistance import resistance
-from ._ops.strays import stray_nodes
 from .nn import SpectralEmbedding
 
 with needs("pyg"):
     from torch_geometric.data import Batch, Data
     from torch_geometric.transforms import BaseTransform
-
-_SMALL_NODES = 128
-
-
-def _small_matrix(g: Graph) -> np.ndarray | None:
-    """The adjacency matrix of one small graph that needs no gradient. NumPy is done with it before a solver starts."""
-    if g.batch is not None or not 0 < g.num_nodes <= _SMALL_NODES or g.device.type != "cpu":
-        return None
-    if g._weight is not None and is_tracked(g._weight):
-        return None
-    topology, matrix = g._topology, np.zeros((g.num_nodes, g.num_nodes))
-    listed = g._listed_weight().numpy(force=True) * topology.share.numpy()
-    merged = np.bincount(topology.pair_of.numpy(), listed, topology.num_pairs + g.num_nodes)
-    matrix[*topology.ends.numpy()] = merged[: topology.num_pairs]
-    np.fill_diagonal(matrix, merged[topology.num_pairs :] * g.directed)
-    return matrix if g.directed else matrix + matrix.T
-
-
-def _small_eigenvectors(matrix: np.ndarray, kept: Any) -> tuple[np.ndarray, int]:
-    """Those of `L_sym` on the kept nodes, with the trivial one first, and how many eigenvalues may be 0."""
-    matrix = matrix if kept.all() else matrix[kept][:, kept]
-    root = np.sqrt(degree := matrix.sum(1))
-    laplacian = (np.diag(degree) - matrix) / np.outer(root, root) - np.outer(root, root / (root @ root))
-    # Not NumPy's `eigh`, whose threads would go on spinning while torch's need the cores.
-    values, vectors = torch.linalg.eigh(torch.from_numpy(laplacian))
-    return vectors.numpy(), int((values.numpy() < 1e-6).sum())
 
 
 def _attach(data: Data, values: Tensor, name: str | None, edges: Tensor | None = None) -> Data:
@@ -104,15 +74,6 @@ class AddLaplacianEigenvectorPE(BaseTransform):
 
     def forward(self, data: Data) -> Data:
         g = as_graph(data)
-        if self.embed.random_sign and (matrix := _small_matrix(g)) is not None:
-            vectors, nullity = _small_eigenvectors(matrix, kept := matrix.any(1))
-            if nullity > 1 and (strays := stray_nodes(g, self.k)) is not None:
-                vectors, nullity = _small_eigenvectors(matrix, kept := ~strays.numpy())
-            if nullity <= 2:  # Otherwise the null vectors need a choice of basis.
-                padded, vectors = np.zeros((g.num_nodes, self.k)), vectors[:, 1 : self.k + 1]
-                padded[kept, : vectors.shape[1]] = vectors
-                padded *= 2 * torch.randint(2, (self.k,), device="cpu").numpy() - 1
-                return _attach(data, torch.from_numpy(padded).to(g.dtype), self.attr_name)
         if g._topology.has_loops:
             g = g.with_weight(g.weight.flatten() * (g.edge_index[0] != g.edge_index[1]))
         return _attach(data, self.embed(g), self.attr_name)
@@ -136,17 +97,7 @@ class AddRandomWalkPE(BaseTransform):
         self.walk_length, self.attr_name = checks.integer("walk_length", walk_length), attr_name
 
     def forward(self, data: Data) -> Data:
-        g = as_graph(data, directed=True)
-        if (matrix := _small_matrix(g)) is None:
-            moves = degree(g) > 0
-            return _attach(data, random_walk_encoding(g, self.walk_length) * moves[:, None], self.attr_name)
-        # The diagonal of a product needs no product, so only half of the powers are formed.
-        powers = [np.eye(g.num_nodes), matrix / matrix.sum(1, keepdims=True).clip(1e-300)]
-        while 2 * (len(powers) - 1) < self.walk_length:
-            powers.append(powers[-1] @ powers[1])
-        stack, steps = np.array(powers), np.arange(1, self.walk_length + 1)
-        returns = np.einsum("sij,sji->is", stack[steps // 2], stack[steps - steps // 2], order="C")
-        return _attach(data, torch.from_numpy(returns).to(g.dtype), self.attr_name)
+        return _attach(data, return_chances(as_graph(data, directed=True), self.walk_length, False), self.attr_name)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(walk_length={self.walk_length})"

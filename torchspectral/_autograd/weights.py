@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from .._graph import DenseGraph, DenseTopology, Graph, Structure
@@ -11,6 +12,8 @@ from .linear import linear
 def merged_weight(g: Graph) -> tuple[Tensor, Tensor | None]:
     """The weight of each distinct pair, and of each node's self loop if any is listed."""
     topology, pairs = g._topology, g._topology.num_pairs
+    if g._weight is None and not topology.has_loops:
+        return torch.ones(pairs, dtype=torch.float64, device=g.device), None
     share_out = partial(topology.kernels.share_out, topology.pair_of)
     merged = linear(lambda _, listed: topology.merged(listed), share_out, topology.share, g._checked_listing())
     return (merged[:pairs], merged[pairs:]) if topology.has_loops else (merged, None)

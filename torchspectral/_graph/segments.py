@@ -19,6 +19,8 @@ class Segments:
     @cached_property
     def largest(self) -> int:
         """The most nodes in one member."""
+        if self.count == 1:
+            return len(self.of_node)
         return int(value_range(self.sizes)[1]) if self.count else 0
 
     @cached_property
@@ -42,7 +44,9 @@ class Segments:
     @untracked()
     def rank(self) -> Tensor:
         """Each node's position among the nodes of its member."""
-        places = torch.arange(len(self.order), device=self.order.device)
+        places = torch.arange(len(self.of_node), device=self.of_node.device)
+        if self.count == 1:
+            return places
         return torch.empty_like(places).scatter_(0, self.order, places) - self.starts[self.of_node]
 
     @cached_property
@@ -79,6 +83,8 @@ class Segments:
 
     def max(self, x: Tensor) -> Tensor:
         """Of each column; negative maxima may read as 0."""
+        if self.count == 1 and 0 < x.numel() < 4096:
+            return x.amax(0, keepdim=True)
         if self.count == 1 and x.numel():
             # torch reduces narrow columns slowly, so rows are first folded side by side.
             folded = len(x) // 32 * 32

@@ -16,7 +16,7 @@ def whole_vectors(columns: int) -> int:
     return -(-columns // 8) * 8
 
 
-def row_bounds(degree: Tensor, shift: Tensor, mass: Tensor) -> Tensor:
+def row_bounds[T: (Tensor, np.ndarray)](degree: T, shift: T, mass: T) -> T:
     """Per node; the largest in a graph bounds the eigenvalues of `M⁻¹ (L + diag(shift))`."""
     return (2 * degree + shift) / mass
 

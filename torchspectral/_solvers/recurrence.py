@@ -139,10 +139,10 @@ class _SparseRecurrence(Recurrence):
     def take_form(self, for_rows: bool) -> tuple[Tensor, Tensor | None]:
         slots, self._slots = self._slots, None
         assert slots is not None
-        pairs = self._by_pair(slots)
-        if not for_rows:
-            return pairs, None
-        return pairs, torch.segment_reduce(slots.mul_(self.values), "sum", offsets=self.csr.starts, unsafe=True)
+        return self._by_pair(slots), self._by_row(slots) if for_rows else None
+
+    def _by_row(self, slots: Tensor) -> Tensor:
+        return torch.segment_reduce(slots * self.values, "sum", offsets=self.csr.starts, unsafe=True)
 
     def _by_pair(self, slots: Tensor) -> Tensor:
         if self.kernels is cpu:
@@ -154,9 +154,11 @@ class _SparseRecurrence(Recurrence):
 class _FusedRecurrence(_SparseRecurrence):
     """For a back end that has the whole reverse pass as a kernel."""
 
-    def reverse(self, adjoint: Tensor, states: Any, source: Tensor, factors: Tensor, mass: Any, _: Any) -> Reversed:
+    def reverse(self, adjoint: Tensor, states: Any, source: Tensor, factors: Tensor, mass: Any, needs: Any) -> Reversed:
         matrix = self.csr, self.values, self.diagonal
         total, moments, slots, nodes, rows = self.kernels.reverse(*matrix, adjoint, states, source, factors, mass)
+        if rows is None and states is not None and needs[1]:
+            rows = self._by_row(slots).addcmul_(nodes, self.diagonal)
         return Reversed(total, moments, None if states is None else self._by_pair(slots), nodes, rows)
 
 

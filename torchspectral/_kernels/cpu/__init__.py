@@ -9,11 +9,11 @@ from .grid import grid_steps
 from .krylov import gram
 from .lanes import padded_width
 from .levelling import level_exactly, minimum_cut
-from .matrices import label_matrices, matrix_form, symmetrize
+from .matrices import label_matrices, matrix_form, subtract_projectors, symmetrize
 from .ordering import affordable_order, minimum_degree
 from .products import center, column_dots, edge_form, empty
 from .push import Push
-from .recurrence import add_slot_form, recur
+from .recurrence import add_slot_form, recur, reverse, walk
 from .resistances import write_resistances
 from .signs import gather_signs, spread_signs
 from .structure import breadth_first, compress, contract, fill_slots, label_components, merge, renumber

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .. import portable
 from ..waiting import interruptibly, side_by_side
+from .eigh import MAX_NODES, tiny_eigh
 from .jit import threads_for
 
 _TREE_MAX_DIMENSIONS = 12
@@ -17,6 +18,15 @@ _STACKED_ENTRIES, _LONG_POINTS = 50_000, 5000
 
 
 def eigh(stacks: list[Tensor]) -> list[Any]:
+    is_tiny = [stack.shape[1] <= MAX_NODES and stack.dtype == torch.float64 for stack in stacks]
+    tiny, rest = (
+        [stack for stack, own in zip(stacks, is_tiny, strict=True) if own == wanted] for wanted in (True, False)
+    )
+    found = iter(_lapack_eigh(rest) if rest else ()), iter(tiny_eigh(tiny) if tiny else ())
+    return [next(found[own]) for own in is_tiny]
+
+
+def _lapack_eigh(stacks: list[Tensor]) -> list[Any]:
     # LAPACK takes a stack one matrix at a time and gains nothing from threads on small ones.
     threads = min(sum(map(len, stacks)), threads_for(sum(stack.numel() for stack in stacks) * 2))
     if threads <= 1:

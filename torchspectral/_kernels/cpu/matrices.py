@@ -100,3 +100,15 @@ def matrix_form(y: Tensor, x: Tensor) -> Tensor:
     out = empty(x, *x.shape[:2], x.shape[1])
     _matrix_form(threads_for(out.numel() * x.shape[2]), (array(y.mT), array(x.mT), array(out)))
     return out
+
+
+@kernel
+def subtract_projectors(flat: Array, sizes: Array, root: Array, labels: Array) -> None:
+    """Write `−root_i root_j` where the labels agree, in the lower triangles of matrices that follow each other."""
+    start = corner = 0
+    for size in sizes:
+        for i in range(size):
+            for j in range(i + 1):
+                if labels[start + i] == labels[start + j]:
+                    flat[corner + i * size + j] = -root[start + i] * root[start + j]
+        start, corner = start + size, corner + size * size

@@ -1,13 +1,13 @@
 """The three-term recurrence, and the forms of its derivative. `portable` states what each function computes."""
 
-
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..csr import CSR
-from .jit import WORK_PER_CALL, Array, array, helper, kernel, row_span, threaded, threads_for
+from .jit import WORK_PER_CALL, Array, array, even_span, helper, kernel, row_span, threaded, threads_for
 from .lanes import Tile, fma, load, minus, prefetch, store, tile_for, times, total, zeros
-from .products import padded
+from .products import column_dots, empty, padded
 
 _CACHED_BYTES = 3 * 2**20  # Of each of a recurrence's three buffers.
 _LOOKAHEAD = np.uint64(24)
@@ -146,3 +146,76 @@ def add_slot_form(csr: CSR, y: Tensor, x: Tensor, scale: float, out: Tensor) -> 
     right = padded(x)
     args = *csr.arrays[:2], padded(y), right, float(scale), array(out), tile_for(right.shape[1])
     _slot_form(threads_for(out.shape[0] * max(right.shape[1], 8)), args)
+
+
+@threaded
+def _collect_rows(part: int, parts: int, args: tuple) -> None:
+    result, nodes, t, b, factors, gamma, tile = args
+    first, last = even_span(len(t), part, parts)
+    for i in range(np.uint64(first), np.uint64(last)):
+        for column in range(0, t.shape[1], len(tile)):
+            own = load(t, i, column, tile)
+            store(result, i, column, fma(load(factors, 0, column, tile), own, load(result, i, column, tile)))
+            if len(nodes):
+                nodes[i] += gamma * total(times(own, load(b, i, column, tile)))
+
+
+@kernel
+def _reverse(threads: int, matrix: tuple, blocks: tuple, given: tuple, sums: tuple, span: tuple, tile: Tile) -> None:
+    (source, factors), (result, slots, nodes), real = given, sums, given[1].dtype.type
+    for k in range(*span):
+        next_t, t, next_b, b = (blocks[1], blocks[0], blocks[3], blocks[2]) if k % 2 else blocks
+        gamma, is_last, rows = real(2 if k else 1), k + 1 == len(factors), (0 * k, len(t), k >= 0, tile)
+        _collect_rows(threads, (result, nodes[:0] if is_last else nodes, t, b, factors[k : k + 1], gamma, tile))
+        if len(nodes) and not is_last:
+            _slot_form_rows(threads, matrix[:2] + (t, b, np.float64(gamma), slots, tile))
+            _step_rows(threads, matrix + (next_b, b, source, factors[k : k + 1], gamma, -gamma, real(-1)) + rows)
+        if not is_last:
+            _step_rows(threads, matrix + (next_t, t, source, factors[:0], gamma, -gamma, real(1 - gamma)) + rows)
+
+
+def reverse(
+    csr: CSR,
+    values: Tensor,
+    diagonal: Tensor,
+    adjoint: Tensor,
+    states: tuple[Tensor, Tensor] | None,
+    source: Tensor,
+    factors: Tensor,
+    mass: Tensor | None,
+) -> tuple[Tensor, Tensor | None, Tensor, Tensor, None]:
+    """`Recurrence.reverse` in one call: the total, the moments, and with `states` the form on slots and on nodes."""
+    (n, columns), terms, adjoints = adjoint.shape, len(factors), (empty(adjoint, *adjoint.shape), adjoint)
+    sizes = (n, columns), (len(values) * (states is not None),), (n * (states is not None),)
+    result, slots, nodes = sums = [empty(adjoint, *size).zero_() for size in sizes]
+    blocks = (values, diagonal), (*adjoints, *(states or adjoints)), (source, factors), sums
+    matrix, *rest = (tuple(map(array, group)) for group in blocks)
+    work, moments = (len(values) + 3 * n) * max(columns, 8), []
+    stride = max(1, 5 * WORK_PER_CALL // (work + 1)) if mass is None else 1
+    for k in range(0, terms, stride):
+        if mass is not None:
+            moments.append(column_dots(mass, adjoints[1 - k % 2], source))
+        _reverse(threads_for(work), csr.arrays[:2] + matrix, *rest, (k, min(k + stride, terms)), tile_for(columns))
+    return result, torch.stack(moments) if moments else None, slots, nodes, None
+
+
+@kernel
+def _walk(threads: int, matrix: tuple, out: Array, x: Array, column: Array, chances: Array, tile: Tile) -> None:
+    real = x.dtype.type
+    for k in range(chances.shape[1]):
+        _step_rows(threads, matrix + (out, x, x, x[:0], real(-1), real(1), real(0), 0 * k, len(x), k >= 0, tile))
+        for i in range(len(x)):
+            chances[i, k] = out[i, column[i]]
+        out, x = x, out
+
+
+def walk(csr: CSR, values: Tensor, state: Tensor, column: Tensor, steps: int) -> Tensor:
+    """After each step of `x ← x − A x`, each row's entry in its `column`. It overwrites the contiguous `state`."""
+    x, out, chances = array(state), array(empty(state, *state.shape)), state.new_empty(len(state), steps)
+    matrix, work = (*csr.arrays[:2], array(values), np.zeros(len(x), x.dtype)), (len(values) + len(x)) * x.shape[1]
+    stride = 2 * max(1, 15 * WORK_PER_CALL // (work + 1))
+    for k in range(0, steps, stride):
+        _walk(
+            threads_for(work), matrix, out, x, array(column), chances.numpy()[:, k : k + stride], tile_for(x.shape[1])
+        )
+    return chances

@@ -62,7 +62,7 @@ def heat(
     def response(values: Tensor) -> Tensor:
         return (-t * values).exp()
 
-    result = signal.expanded(response, degree=degree)
+    result = signal.expanded(response, degree=degree, made_of=("heat", t))
     if result is None and not signal.is_small():
         result = _late_heat(signal, response, value_range(t)[0])
     if result is None:
@@ -135,14 +135,14 @@ def ppr(
         is_solved = (
             signal.graph.directed or len(teleport) == 1 and (is_quicker or value_range(teleport)[0] < _SOLVED_TELEPORT)
         )
-        result = None if is_solved else signal.expanded(exact)
+        result = None if is_solved else signal.expanded(exact, made_of=("ppr", teleport))
         return signal.finish(_solved_ppr(signal, teleport) if result is None else result)
 
     def truncated(values: Tensor) -> Tensor:
         return torch.lerp(exact(values), torch.ones_like(teleport), ((1 - teleport) * (1 - values)) ** count)
 
     count = checks.integer("steps", steps, 0)
-    return _walk(signal, truncated, count, 1 - teleport, 1 - teleport, teleport)
+    return _walk(signal, truncated, ("ppr", teleport), count, 1 - teleport, 1 - teleport, teleport)
 
 
 @public
@@ -166,15 +166,27 @@ def lazy_walk(
     """
     signal, steps = Signal(g, x, norm, tau, mass), checks.integer("steps", steps, 0)
     pace = 1 - signal.per_channel("laziness", laziness, high=1)
-    return _walk(signal, lambda values: (1 - pace * values) ** steps, steps, pace.new_ones(1), pace, pace.new_zeros(1))
+    return _walk(
+        signal,
+        lambda values: (1 - pace * values) ** steps,
+        ("walk", pace),
+        steps,
+        pace.new_ones(1),
+        pace,
+        pace.new_zeros(1),
+    )
 
 
-def _walk(signal: Signal, response: Response, steps: int, *factors: Tensor) -> Tensor:
+def _walk(signal: Signal, response: Response, made_of: tuple[str, Tensor], steps: int, *factors: Tensor) -> Tensor:
     """Repeat `z ← keep z − pace L z + feed x`, for `factors = (keep, pace, feed)`; `response` is its closed form.
 
     A series needs a real spectrum, on which the response stays bounded. Other walks are taken step by step.
     """
-    result = signal.expanded(response, exact_at=steps) if signal.is_walk and not signal.graph.directed else None
+    result = (
+        signal.expanded(response, exact_at=steps, made_of=made_of)
+        if signal.is_walk and not signal.graph.directed
+        else None
+    )
     if result is None:
         result, (keep, pace, feed) = signal.rows.clone(), (factor.to(signal.rows) for factor in factors)
         for _ in range(steps):

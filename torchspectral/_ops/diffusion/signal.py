@@ -1,5 +1,6 @@
 """The ways to apply a function of a Laplacian to a signal, which all diffusions and filters share."""
 
+from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..._autograd.filter import chebyshev_series
-from ..._compat import value_range
+from ..._compat import is_func_active, is_tracked, untracked, value_range
 from ..._graph import GraphLike, checks
 from ..._graph.convert import graph_for_signal
 from ..._solvers.errors import ConvergenceError
@@ -29,6 +30,9 @@ DENSE_FILTER_NODES, _MAX_DENSE_FILTER_NODES = 2048, 4096
 """Up to the first size a dense decomposition beats a long series, and up to the second it is the last resort."""
 _MAX_SAMPLES = 2**17
 _MAX_FLOAT32_DEGREE = 64
+_KEPT_SERIES, _KEPT_NUMBERS = 64, 4096
+_EXPANDED: dict[tuple | None, Tensor] = {}
+"""Recent coefficients. On a small graph, finding them takes as long as the series."""
 
 
 class Signal(Channels):
@@ -80,18 +84,34 @@ class Signal(Channels):
         degree: int | None = None,
         least: int = 0,
         noise: float = 2e-16,
+        made_of: tuple[str, Tensor] | None = None,
     ) -> Tensor | None:
         """The response as a series within `tol`, or cut at `degree`; None if that would take too long.
 
         A response that is a polynomial states its degree in `exact_at`, and one that is not monotone the `least`
-        degree that shows its features. `noise` is the rounding of its values.
+        degree that shows its features. `noise` is the rounding of its values. With `made_of`, a name and the only
+        hyperparameter, a fixed response is expanded only once.
         """
+        settings, key = (exact_at, degree, least, noise), None
+        if made_of is not None and not is_func_active() and not is_tracked(made_of[1]):
+            key = made_of[0], *made_of[1].tolist(), self.bound, self.tol, self.is_small(), settings
+        if (coefficients := _EXPANDED.get(key)) is None:
+            with nullcontext() if key is None else untracked():
+                coefficients = self._coefficients(response, *settings)
+            if key is not None and coefficients is not None and coefficients.numel() <= _KEPT_NUMBERS:
+                if len(_EXPANDED) >= _KEPT_SERIES:
+                    _EXPANDED.clear()
+                _EXPANDED[key] = coefficients
+        return None if coefficients is None else self.series(coefficients, self.bound)
 
+    def _coefficients(
+        self, response: Response, exact_at: int | None, degree: int | None, least: int, noise: float
+    ) -> Tensor | None:
         def coefficients_at(samples: int) -> Tensor:
             return interpolate(response(chebyshev_points(self.bound, samples, self.parameter_device)).cpu().double())
 
         if exact_at is not None and exact_at <= 32:
-            return self.series(coefficients_at(max(exact_at, 1)), self.bound)
+            return coefficients_at(max(exact_at, 1))
         samples, limit = 64, SURVEY_DEGREE if self.is_small() and exact_at is None else _MAX_SAMPLES
         while samples < limit and not is_resolved(least, samples):
             samples *= 2
@@ -99,7 +119,7 @@ class Signal(Channels):
             coefficients = coefficients_at(samples)
             needed = max(needed_degree(coefficients.detach(), self.tol, noise), least)
             if is_resolved(needed, samples) or (degree is not None and samples >= max(limit, 2 * degree)):
-                return self.series(coefficients[: min(needed, samples if degree is None else degree) + 1], self.bound)
+                return coefficients[: min(needed, samples if degree is None else degree) + 1]
             if samples >= limit and degree is None:
                 return None
             samples *= 2

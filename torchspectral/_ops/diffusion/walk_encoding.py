@@ -1,9 +1,7 @@
 """Return probabilities of random walks."""
 
-from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,6 +36,12 @@ def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
             [0.0000, 1.0000],
             [0.0000, 0.5000]])
     """
+    return return_chances(g, steps, True)
+
+
+@public
+def return_chances(g: GraphLike, steps: int, stays: bool) -> Tensor:
+    """Unless the walk `stays`, a node that no edge leaves gets zeros."""
     g, steps = read_graph(g), checks.integer("steps", steps)
     checks.affordable("steps", steps, g.num_nodes)
     column = _columns(g._topology, steps)
@@ -46,8 +50,8 @@ def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
     pace = (1 / mass).to(parts.working_dtype(g.dtype))[:, None]
     count = int(value_range(column)[1]) + 1 if g.num_nodes else 0
     blocks = in_blocks(partial(_returns, g._topology, column, pace, steps), count, g.num_nodes, weight)
-    total = sum(blocks, pace.new_zeros(g.num_nodes, steps))
-    return g._per_node(total.to(g.dtype))
+    total = reduce(torch.add, blocks)
+    return g._per_node((total if stays else total * (parts.degree > 0)[:, None]).to(g.dtype))
 
 
 @untracked()
@@ -72,6 +76,8 @@ def _returns(
 ) -> Tensor:
     """Of the nodes whose column is one of `count` from `first`; 0 for the others."""
     members = topology.members
+    if not first:
+        return _walk(topology, pace, steps, column[:, None], count, weight)
     with untracked():
         kept = members.spread(members.max(column[:, None])[:, 0] >= first)
         if is_part := not kept.all():  # Most graphs of a batch are too small to have any such node.
@@ -85,17 +91,13 @@ def _returns(
 def _walk(topology: Topology, pace: Tensor, steps: int, column: Tensor, count: int, weight: Tensor) -> Tensor:
     started, column = (column >= 0) & (column < count), column.clamp(0, max(count - 1, 0))
     state = torch.zeros(len(column), topology.kernels.padded_width(count), dtype=pace.dtype, device=pace.device)
-    states = _states(topology, pace, weight, state.scatter(1, column, started.to(pace.dtype)))
-    chances = torch.cat([next(states).gather(1, column) for _ in range(steps)], 1) * started
+    state = state.scatter(1, column, started.to(pace.dtype))
+    if topology.kernels is cpu and not (is_func_active() or is_tracked(weight) or is_tracked(pace)):
+        values = cpu.fill_slots(topology.csr, weight, pace[:, 0].double(), state.dtype)
+        return cpu.walk(topology.csr, values, state, column[:, 0], steps).mul_(started).clamp_min_(0)
+    returns = []
+    for _ in range(steps):
+        state = torch.addcmul(state, pace, apply_laplacian(topology, weight, state), value=-1)
+        returns.append(state.gather(1, column))
+    chances = torch.cat(returns, 1) * started
     return chances - chances.detach().clamp_max(0)  # Rounding must not make a chance negative.
-
-
-def _states(topology: Topology, pace: Tensor, weight: Tensor, state: Tensor) -> Iterator[Tensor]:
-    """After each step. Where no derivative needs them, two buffers take turns."""
-    while is_func_active() or is_tracked(weight) or is_tracked(pace):
-        yield (state := torch.addcmul(state, pace, apply_laplacian(topology, weight, state), value=-1))
-    kernels, csr, pair = topology.kernels, topology.csr, (torch.empty_like(state), state)
-    values = kernels.fill_slots(csr, weight.detach(), pace.detach()[:, 0].double(), state.dtype)
-    diagonal, scalars = state.new_zeros(len(state)), np.array([[-1.0, 1.0, 0.0]])
-    while True:
-        yield (pair := kernels.recur(csr, values, diagonal, *pair, scalars))[1]

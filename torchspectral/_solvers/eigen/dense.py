@@ -1,13 +1,20 @@
 """The eigenpairs of the small members of a batch, by dense decomposition in float64."""
 
+from functools import partial
+from itertools import groupby
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..._graph import Segments, Topology
+from ..._kernels import cpu
 from ..escalation import log
 from ..null_space import NullSpace
 from ..operator import row_bounds
 from .ties import clusters, inverse_gaps
+
+_NOISE = 16 * torch.finfo(torch.float64).eps
 
 
 class DenseEigen:
@@ -24,64 +31,63 @@ class DenseEigen:
         shift: Tensor,
         mass: Tensor,
         null: NullSpace | None,
-        chosen: Tensor,
-        first: Tensor,
+        chosen: np.ndarray,
+        first: np.ndarray,
         k: int,
         ties: float,
     ) -> None:
-        self.members = chosen[batch.sizes[chosen].argsort(stable=True)]
-        sizes = batch.sizes[self.members]
+        # On small graphs this is nearly all bookkeeping, in which NumPy is several times quicker than torch.
+        device, on_host = weight.device, partial(Tensor.numpy, force=True)
+        of_node, rank, masses = on_host(batch.of_node), on_host(batch.rank), on_host(mass)
+        degree, shifts, all_sizes = on_host(topology.degrees(weight)), on_host(shift), on_host(batch.sizes)
         # Members of one size lie side by side, so each size is one stack of matrices.
-        self.shapes = [
-            (count, size) for size, count in torch.stack(sizes.unique_consecutive(return_counts=True), 1).tolist()
-        ]
-        slot = torch.full_like(batch.sizes, -1).index_put_(
-            (self.members,), torch.arange(len(chosen), device=chosen.device)
-        )
-        slot = slot[batch.of_node]
-        inside = (slot >= 0).nonzero()[:, 0]
-        row = (sizes.cumsum(0) - sizes)[slot] + batch.rank
-        self.nodes = torch.empty_like(inside).index_put_((row[inside],), inside)
+        members = chosen[all_sizes[chosen].argsort(stable=True)]
+        sizes, slot = all_sizes[members], np.full(batch.count, -1)
+        self.shapes = [(len(list(run)), size) for size, run in groupby(sizes.tolist())]
+        starts, corners, slot[members] = sizes.cumsum() - sizes, (sizes**2).cumsum() - sizes**2, range(len(sizes))
+        slot, scale = slot[of_node], masses**-0.5
+        nodes = slot.argsort(stable=True)[len(slot) - sizes.sum() :]
+        owner, row_start = slot[nodes], corners[slot] + rank * sizes[slot]
+        bound = np.maximum.reduceat(row_bounds(degree, shifts, masses)[nodes], starts)
+        bound[bound == 0] = 1
 
-        scale, degree = mass.rsqrt(), topology.degrees(weight)
-        bound = batch.max(row_bounds(degree, shift, mass)[:, None])[:, 0]
-        bound = bound.where(bound > 0, 1.0)
-        row_start = (sizes.square().cumsum(0) - sizes.square())[slot] + batch.rank * sizes[slot]
-        flat = weight.new_zeros(sum(count * size * size for count, size in self.shapes))
-        flat[(row_start + batch.rank)[inside]] = ((degree + shift) / mass)[inside]
-        tails, heads = topology.long_ends
-        if len(inside) < topology.num_nodes:
-            kept = (slot[tails] >= 0) & (slot[heads] >= 0)
-            tails, heads, weight = tails[kept], heads[kept], weight[kept]
-        flat[row_start[heads] + batch.rank[tails]] = -weight * scale[tails] * scale[heads]  # The lower triangle.
-        stacks = [
-            part.view(count, size, size)
-            for part, (count, size) in zip(flat.split([c * s * s for c, s in self.shapes]), self.shapes, strict=True)
-        ]
+        flat = np.zeros((sizes**2).sum())
         if null is not None:  # Move the null space below the rest, so that tiny eigenvalues cannot mix with it.
-            root = (mass / null.volume[null.labels] * batch.spread(bound)).sqrt()
-            facts = self._by_size(torch.stack([root, null.labels], 1)[self.nodes])
-            for stack, (root, label) in zip(stacks, (part.split(1, 2) for part in facts), strict=True):
-                stack.addcmul_(root * (label == label.mT), root.mT, value=-1)
-
-        self.scale, spectra = scale[self.nodes, None], topology.kernels.eigh(stacks)
+            root = np.sqrt(on_host(null.share)[nodes] * bound[owner])
+            cpu.subtract_projectors(flat, sizes, root, on_host(null.labels)[nodes])
+        flat[(row_start + rank)[nodes]] += ((degree + shifts) / masses)[nodes]
+        (tails, heads), weights = on_host(topology.ends), on_host(weight)
+        if len(nodes) < topology.num_nodes:
+            kept = (slot[tails] >= 0) & (slot[heads] >= 0)
+            tails, heads, weights = tails[kept], heads[kept], weights[kept]
+        flat[row_start[heads] + rank[tails]] -= weights * scale[tails] * scale[heads]  # The lower triangle.
+        parts = torch.from_numpy(flat).to(device).split([count * size**2 for count, size in self.shapes])
+        spectra = topology.kernels.eigh([p.view(c, s, s) for p, (c, s) in zip(parts, self.shapes, strict=True)])
         log.debug("eigensolver: dense decomposition of %d graphs of up to %d nodes", len(chosen), self.shapes[-1][1])
-        self.bases = [basis for _, basis in spectra]
+
         # From here on, entry r of a flat vector is an eigenvalue of the member that owns row r.
-        owner, starts, noise = slot[self.nodes], sizes.cumsum(0) - sizes, 16 * torch.finfo(torch.float64).eps
-        self._all = torch.cat([values.flatten() for values, _ in spectra]).clamp_min_(0)
-        number = first[self.members, None] + torch.arange(k, device=first.device)
-        real, number = number < sizes[:, None], number.minimum(sizes[:, None] - 1)
-        self._all_labels = clusters(self._all, ties, noise * bound[self.members][owner[1:]], starts + number[:, -1])
-        self.values, self.labels = (
-            self._all[starts[:, None] + number] * real,
-            self._all_labels[starts[:, None] + number],
+        number = first[members, None] + np.arange(k)
+        real, number = number < sizes[:, None], np.minimum(number, sizes[:, None] - 1)
+        where = (corners[:, None] + number * sizes[:, None])[owner] + rank[nodes, None]
+        found = (
+            members,
+            nodes,
+            owner,
+            scale[nodes, None],
+            real,
+            starts[:, None] + number,
+            where,
+            _NOISE * bound[owner[1:]],
         )
-        self._real = real[owner]
+        self.members, self.nodes, self._owner, self.scale, real, places, where, noise = (
+            torch.from_numpy(part).to(device) for part in found
+        )
+        self.bases, self._real = [basis for _, basis in spectra], real[self._owner]
+        self._all = torch.cat([values.flatten() for values, _ in spectra]).clamp_min_(0)
+        self._all_labels = clusters(self._all, ties, noise, places[:, -1])
+        self.values, self.labels = self._all.take(places) * real, self._all_labels.take(places)
         entries = torch.cat([basis.mT.flatten() for basis in self.bases])
-        where = ((sizes.square().cumsum(0) - sizes.square())[:, None] + number * sizes[:, None])[owner]
-        self.vectors = (entries[where + batch.rank[self.nodes, None]] * self.scale).where(self._real, 0)
-        self._owner = owner
+        self.vectors = (entries.take(where) * self.scale).where(self._real, 0)
 
     def _by_size(self, rows: Tensor) -> list[Tensor]:
         parts = rows.split([count * size for count, size in self.shapes])

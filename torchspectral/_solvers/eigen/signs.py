@@ -8,16 +8,10 @@ from ..._graph import Segments
 
 def peak_signs(members: Segments, vectors: Tensor, ties: float) -> Tensor:
     """`(members, k)`: ±1 to make each vector's largest entry positive. Near-ties go to the lowest index."""
-    highest, lowest = members.max(vectors), members.max(-vectors)
-    peak = highest.maximum(lowest) * (1 - ties**0.6)
-    signs = torch.where(highest >= peak, 1, -1).to(vectors.dtype)
-    unclear = ((highest >= peak) & (lowest >= peak) & (peak > 0)).any(0).nonzero()[:, 0]
-    if len(unclear):
-        vectors, peak = vectors[:, unclear], members.spread(peak[:, unclear])
-        countdown = torch.arange(len(vectors), 0, -1, dtype=torch.int32, device=vectors.device)[:, None]
-        positive_first = members.max(countdown * (vectors >= peak)) >= members.max(countdown * (vectors <= -peak))
-        signs[:, unclear] = positive_first.to(signs.dtype) * 2 - 1
-    return signs
+    sizes = vectors.abs()
+    is_peak = sizes >= members.spread(members.max(sizes) * (1 - ties**0.6))
+    countdown = torch.arange(2 * len(vectors), 0, -2, dtype=torch.int32, device=vectors.device)[:, None]
+    return 1 - 2 * (members.max((countdown + (vectors < 0)) * is_peak) & 1).to(vectors.dtype)
 
 
 def chosen_signs(

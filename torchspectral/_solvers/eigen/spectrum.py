@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,25 +56,27 @@ class Spectrum:
             shift = (ratio - members.spread(floor)) * mass
         self.null = NullSpace(Segments(*topology.components(weight)), mass)
         self.members, self.has_null = members, not (shifted and shift.any())
-        nullity = self.null.owners(members).bincount(minlength=members.count) * self.has_null
-        shown = nullity.clamp_max(0 if skip_null else k)
+        # The counts for each member are on the host.
+        sizes, owners = members.sizes.numpy(force=True), self.null.owners(members).numpy(force=True)
+        nullity = np.bincount(owners, minlength=members.count) * self.has_null
+        shown = np.minimum(nullity, 0 if skip_null else k)
         self._raised = weight.new_zeros(members.count, k)  # Eigenvalues, less the floor.
         self.vectors = weight.new_zeros(topology.num_nodes, k, dtype=problem.dtype)
-        self.labels = shown.new_full((members.count, k), -1)
+        self.labels = members.sizes.new_full((members.count, k), -1)
 
         # Iterating pays only while three blocks fit well within the space that is searched.
-        wanted = (k - shown).minimum(members.sizes - nullity)
-        small = (members.sizes <= self._dense_limit()) | (members.sizes - nullity <= 6 * block_width(k))
-        small &= members.sizes > 0
+        wanted = np.minimum(k - shown, sizes - nullity)
+        small = ((sizes <= self._dense_limit()) | (sizes - nullity <= 6 * block_width(k))) & (sizes > 0)
         self.dense = None
         if small.any():
-            kept = self._without_surplus(weight) if bool((nullity > k).any()) else members
-            if (largest := int(kept.sizes[: members.count][small].max())) > MAX_DENSE_NODES:
+            kept = self._without_surplus(weight) if (nullity > k).any() else members
+            kept_sizes = kept.sizes.numpy(force=True)[: members.count]
+            if (largest := kept_sizes[small].max()) > MAX_DENSE_NODES:
                 raise ValueError(
                     f"k is too large: {k} pairs of {largest} nodes need a dense decomposition, which is limited "
                     f"to {MAX_DENSE_NODES} nodes. Keep k below an eighth of the nodes"
                 )
-            chosen, first = small.nonzero()[:, 0], (nullity - members.sizes + kept.sizes[: members.count]) * skip_null
+            chosen, first = np.flatnonzero(small), (nullity - sizes + kept_sizes) * skip_null
             pencil = weight, shift, mass
             self.dense = dense = DenseEigen(
                 topology, kept, *pencil, self.null if self.has_null else None, chosen, first, k, problem.accuracy.ties
@@ -83,9 +86,9 @@ class Spectrum:
 
         # A null vector has a derivative outside the null space only through a shift or a zero-weight bridge.
         self.null_moves = self.has_null and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
-        wanted = wanted.clamp_min(1).minimum(members.sizes - nullity) if self.null_moves else wanted
+        wanted = np.minimum(wanted.clip(1), sizes - nullity) if self.null_moves else wanted
         self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
-        large = (~small & (wanted > 0)).nonzero()[:, 0].tolist()
+        large = np.flatnonzero(~small & (wanted > 0)).tolist()
         for member, (nodes, operator) in zip(large, self._operators(large, weight, shift, mass), strict=True):
             lead, count = int(shown[member]), int(wanted[member])
             start = None if init is None or lead == k else init[nodes, lead : lead + count]
@@ -96,26 +99,30 @@ class Spectrum:
                 self._raised[member, own], self.labels[member, own] = solver.values, solver.labels
                 self.vectors[nodes, own] = solver.vectors.to(problem.dtype)
 
-        column = torch.arange(k, device=weight.device)
-        if width := int(shown.max()) if members.count else 0:
-            is_null = members.spread(column[:width] < shown[:, None])
+        column = np.arange(k)
+        if width := int(shown.max(initial=0)):
+            is_null = members.spread(
+                torch.from_numpy(column[:width] < shown[:, None]).to(weight.device, non_blocking=True)
+            )
             self.vectors[:, :width] = self.null.basis(members, width, problem.dtype).where(
                 is_null, self.vectors[:, :width]
             )
-        real = column < (members.sizes - nullity + shown)[:, None]
-        self.labels, self.values = self.labels.where(real, -2 - column), self._raised + floor[:, None] * real
+        self.values = self._raised + floor[:, None]
+        if (padding := column >= (sizes - nullity + shown)[:, None]).any():
+            is_real, unique = (torch.from_numpy(part).to(weight.device) for part in (~padding, -2 - column))
+            self.labels, self.values = self.labels.where(is_real, unique), self.values * is_real
         self.vectors *= members.spread(
             chosen_signs(members, self.vectors, mass, init, problem.readout, problem.accuracy.ties)
         )
 
-    def _dense_limit(self) -> Tensor | float:
+    def _dense_limit(self) -> np.ndarray | float:
         """Iterating costs more with more edges, and decompositions of a batch run side by side."""
         topology, members = self.topology, self.members
         nodes, overhead = topology.thresholds.eigh_nodes, topology.thresholds.iteration_overhead
         if members.count == 1 or members.largest <= nodes:
             return nodes * (1 + (members.count == 1) * topology.num_pairs / overhead) ** (1 / 3)
         pairs = members.of_node.index_select(0, topology.ends[0]).bincount(minlength=members.count)
-        return nodes * (2 + 2 * pairs / overhead) ** (1 / 3)
+        return nodes * (2 + 2 * pairs.numpy(force=True) / overhead) ** (1 / 3)
 
     def _without_surplus(self, weight: Tensor) -> Segments:
         """The members, with their isolated nodes beyond the first k moved to one more."""
