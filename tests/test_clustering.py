@@ -82,3 +82,21 @@ def test_the_scale_of_the_weights_does_not_matter(scale):
         assert torch.equal(classes, blocks)
     assert ts.suggest_k(scaled) == 3
     assert_close(ts.cheeger_cut(scaled, "conductance")[1], ts.cheeger_cut(g, "conductance")[1], 1e-6)
+
+
+CLUSTERINGS = {method: lambda g, _, method=method: ts.spectral_clustering(g, 3, method) for method in METHODS} | {
+    "flows": lambda g, _: ts.tv_cluster(g, 3, starts=3),
+    "labels": lambda g, labels: ts.tv_cluster(g, 3, starts=3, labels=labels),
+}
+
+
+@pytest.mark.parametrize("name", CLUSTERINGS)
+def test_small_members_go_together_and_get_their_own_classes(name, caplog):
+    sizes = [3, 170, *torch.randint(8, 60, (12,)).tolist()]
+    graphs = [oracle.weighted(ts.graphs.erdos_renyi(n, 3 / n), seed) for seed, n in enumerate(sizes)]
+    labels = [torch.arange(n).where(torch.arange(n) < 3, -1) for n in sizes]
+    with caplog.at_level("DEBUG", "torchspectral"):
+        together = CLUSTERINGS[name](oracle.union(*graphs, batch=True), torch.cat(labels)).split(sizes)
+    assert caplog.text.count("dense decomposition") <= 6
+    for g, own, classes in zip(graphs, labels, together, strict=True):
+        assert torch.equal(CLUSTERINGS[name](g, own), classes)

@@ -161,3 +161,19 @@ def test_tiny_decompositions_agree_with_lapack(seed):
         assert (values / scale[:, 0] - expected).abs().max() < 1e-12
         assert ((stack @ vectors - vectors * values[:, None]) / scale).abs().max() < 1e-12
         assert (vectors.mT @ vectors - identity).abs().max() < 1e-13
+
+
+@pytest.mark.parametrize("nodes", [12, 400])
+def test_a_shift_that_leaves_only_one_member_singular(nodes):
+    graphs, probe = (ts.graphs.cycle(nodes), ts.graphs.lollipop(4, nodes - 4)), torch.randn(2 * nodes).double()
+    g = oracle.learnable(oracle.union(*graphs, batch=True).to(torch.float64))
+    a = oracle.adjacency(g).view(2, nodes, 2, nodes).diagonal(0, 0, 2).movedim(-1, 0)
+    scale = (a.sum(2, keepdim=True) + 0.5).rsqrt()
+    expected = torch.linalg.eigh(torch.eye(nodes) - scale * a * scale.mT)[1][..., 0].flatten()
+    losses = [vector.abs() @ probe for vector in (ts.eigenpairs(g, 3, tau=0.5)[1][:, 0], expected)]
+    torch.testing.assert_close(*losses)
+    step = torch.randn_like(g.weight) * 1e-7
+    ahead, behind = (
+        ts.eigenpairs(g.with_weight(g.weight + s), 3, tau=0.5)[1][:, 0].abs() @ probe for s in (step, -step)
+    )
+    torch.testing.assert_close(oracle.gradient(losses[0], g.weight)[0] @ step, (ahead - behind) / 2, atol=0, rtol=1e-3)

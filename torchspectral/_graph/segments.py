@@ -8,6 +8,9 @@ from torch import Tensor
 from .._compat import untracked, value_range
 from .._kernels import CSR, kernels_for
 
+SMALL_NODES = 160
+"""Up to here a graph's sums and eigenvectors are the same to the last bit, alone and in any batch."""
+
 
 class Segments:
     """Which graph each node belongs to. Per-node blocks are `(n, k)`; per-member ones lead with `count`."""
@@ -77,7 +80,7 @@ class Segments:
         return padded.view(len(owners), height, x.shape[1])
 
     def sum(self, x: Tensor) -> Tensor:
-        if self.count == 1:
+        if self.count == 1 and (len(x) > SMALL_NODES or not x.is_floating_point()):
             return x.sum(0, keepdim=True)
         return x.new_zeros(self.count, *x.shape[1:]).index_add(0, self.of_node, x)
 

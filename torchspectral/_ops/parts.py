@@ -9,6 +9,7 @@ from torch import Tensor
 from .._autograd.weights import merged_weight
 from .._compat import untracked
 from .._graph import Graph, Segments, checks
+from .._graph.segments import SMALL_NODES
 
 
 def require_lone(g: Graph) -> Graph:
@@ -36,12 +37,25 @@ def node_set(g: Graph, name: str, value: Any) -> tuple[Tensor, Tensor]:
 
 
 def induced(g: Graph, mask: Tensor) -> Graph:
-    """The lone graph on the nodes of `mask`, in their order."""
-    if g.batch is None and mask.all():
+    """The graph on the nodes of `mask`, in their order. Members without any are gone."""
+    if mask.all():
         return g
-    edges = g.edge_index.long()
+    edges, batch = g.edge_index.long(), None if g.batch is None else _compact(g.batch[mask])
     kept = mask[edges[0]] & mask[edges[1]]
-    return Graph((mask.cumsum(0) - 1)[edges[:, kept]], g.weight.reshape(-1)[kept], int(mask.sum()), directed=g.directed)
+    edges, weight = (mask.cumsum(0) - 1)[edges[:, kept]], g.weight.reshape(-1)[kept]
+    return Graph(edges, weight, int(mask.sum()), batch=batch, directed=g.directed)
+
+
+def _compact(batch: Tensor) -> Tensor | None:
+    names, numbers = batch.unique(return_inverse=True)
+    return numbers if len(names) > 1 else None
+
+
+def on_members(g: Graph, chosen: Tensor, find: Callable[[Graph, Tensor], Tensor], otherwise: Tensor) -> Tensor:
+    """For the nodes of the `chosen` members, the results of `find(those members, the mask of their nodes)`."""
+    if not (mask := chosen[g._members.of_node]).any():
+        return otherwise
+    return otherwise.masked_scatter(mask, find(induced(g, mask), mask))
 
 
 def simplified(g: Graph) -> Graph:
@@ -59,15 +73,24 @@ def detached(g: Graph) -> Graph:
     return simplified(g if g._weight is None else g.with_weight(g._weight.detach()))
 
 
-def member_by_member(g: Graph, find: Callable[[Graph, Tensor | slice], Tensor], dtype: torch.dtype) -> Tensor:
-    """Gather the per-node results of `find(member, its nodes)`."""
+def member_by_member(
+    g: Graph, find: Callable[[Graph, Tensor | slice], Tensor], dtype: torch.dtype, kinds: Tensor | None = None
+) -> Tensor:
+    """Gather the per-node results of `find(member, its nodes)`. With `kinds`, small members of a kind go as a batch."""
     if not g.num_nodes:
         return torch.zeros(0, dtype=dtype, device=g.device)
     if g.batch is None:
         return find(Graph._on(g._topology, g.edge_index, g._weight), slice(None))
     members, edges, weight = g._members, g.edge_index.long(), g.weight.reshape(-1)
-    entries = Segments(members.of_node[edges[0]], members.count)
-    edges, weights = members.rank[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
-    parts = zip(edges.split(entries.sizes.tolist(), 1), weights, members.groups(), strict=True)
-    found = [find(Graph(index, own, len(nodes)), nodes) for index, own, nodes in parts if len(nodes)]
-    return torch.cat(found)[members.starts[members.of_node] + members.rank].to(dtype)
+    keys = -1 - torch.arange(members.count, device=g.device)
+    names, numbers = (keys if kinds is None else kinds.where(members.sizes <= SMALL_NODES, keys)).unique(False, True)
+    groups = Segments(numbers[members.of_node], len(names))
+    entries = Segments(groups.of_node[edges[0]], groups.count)
+    edges, weights = groups.rank[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
+    parts = zip(edges.split(entries.sizes.tolist(), 1), weights, groups.groups(), strict=True)
+    found = [
+        find(Graph(index, own, len(nodes), batch=_compact(members.of_node[nodes])), nodes)
+        for index, own, nodes in parts
+        if len(nodes)
+    ]
+    return torch.cat(found)[groups.starts[groups.of_node] + groups.rank].to(dtype)

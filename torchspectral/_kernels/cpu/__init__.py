@@ -6,6 +6,7 @@ from .dense import argsort, eigh, nearest, row_dots, within
 from .elimination import eliminate
 from .forest import Forest, aggregates, routing_energy, spanning_forest
 from .grid import grid_steps
+from .kmeans import small_k_means
 from .krylov import gram
 from .lanes import padded_width
 from .levelling import level_exactly, minimum_cut

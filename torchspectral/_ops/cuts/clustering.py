@@ -2,19 +2,22 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
-from ..._graph import Graph, GraphLike, checks, read_graph
+from ..._graph import Graph, GraphLike, Segments, checks, read_graph
+from ..._graph.segments import SMALL_NODES
+from ..._kernels import cpu
 from ..._kernels.waiting import torch_thread_count
 from ..construct.structure import components
 from ..diffusion.diffusions import lazy_walk
 from ..embedding.eigenpairs import adjacency_vectors, decompose, within_size
 from ..host import iterative
-from ..normalize import Norm, degree_of, require_undirected
-from ..parts import detached, induced, member_by_member
+from ..normalize import Norm, normalize, require_undirected
+from ..parts import detached, induced, member_by_member, on_members
 from ..randomness import draw_seed, seeded
 from ..strays import stray_nodes
 from .values import cut_values, normalized_cut_loss
@@ -29,34 +32,54 @@ _LOOSE = 1e-2
 """Among widely spread weights, a fragment whose conductance is below this hangs on light edges, and not just on few."""
 
 
-def k_means(rows: Tensor, k: int, generator: torch.Generator, restarts: int) -> Tensor:
-    """Classes in order of their first node. Many rows are fitted on a sample, and then refined."""
+def k_means(rows: Tensor, members: Segments, k: int, seed: int, restarts: int) -> Tensor:
+    """Classes in order of their first node, for a lone graph or small members. Many rows are first sampled."""
+    if members.largest <= SMALL_NODES:
+        points, sizes = rows[members.order].numpy(force=True), members.sizes.numpy(force=True)
+        found = torch.from_numpy(cpu.small_k_means(points, sizes, k, seed, restarts)).to(rows.device)
+        return in_order_of_appearance(found[members.starts[members.of_node] + members.rank], members, k)
     from sklearn.cluster import KMeans
 
-    points, seed = rows.numpy(force=True), draw_seed(generator, 31)
+    points = rows.numpy(force=True)
     # Fewer distinct rows than k give fewer classes.
     with warnings.catch_warnings(action="ignore"), torch_thread_count():
         sample = points[:: max(1, len(points) // max(_FITTED_ROWS, 100 * k))]
         model = KMeans(k, n_init=restarts, random_state=seed).fit(sample)
         if len(sample) < len(points):
             model = KMeans(k, init=model.cluster_centers_, n_init=1, tol=1e-3).fit(points)
-    return in_order_of_appearance(torch.from_numpy(model.labels_).to(rows.device, torch.int64), k)
+    return in_order_of_appearance(torch.from_numpy(model.labels_).to(rows.device, torch.int64), members, k)
 
 
-def in_order_of_appearance(classes: Tensor, k: int) -> Tensor:
-    nodes = torch.arange(len(classes), device=classes.device)
-    return classes.new_full((k,), len(classes)).scatter_reduce(0, classes, nodes, "amin").argsort().argsort()[classes]
+def in_order_of_appearance(classes: Tensor, members: Segments, k: int) -> Tensor:
+    nodes, keys = torch.arange(len(classes), device=classes.device), members.of_node * k + classes
+    firsts = classes.new_full((members.count * k,), len(classes)).scatter_reduce(0, keys, nodes, "amin")
+    return firsts.view(-1, k).argsort(1).argsort(1).take(keys)
+
+
+def class_sizes(classes: Tensor, members: Segments, k: int) -> Tensor:
+    """`(members, k)`."""
+    return (members.of_node * k + classes).bincount(minlength=members.count * k).view(-1, k)
+
+
+def cheapest(candidates: list[Tensor], costs: Tensor, members: Segments) -> Tensor:
+    """For each member the candidate of the least `(candidates, members)` cost; the first, if rounding decides."""
+    choice = (costs <= costs.amin(0) * (1 + 1e-6)).int().argmax(0)[members.of_node]
+    return torch.stack(candidates)[choice, torch.arange(len(choice), device=choice.device)]
 
 
 def cluster_rows(g: Graph, k: int, method: Method, tau: float | None = None, tol: float | None = None) -> Tensor:
     """The points that a method gives to k-means."""
-    if tau is None:
-        tau = float(degree_of(g).mean()) if method == "regularized" else 0.0
     if method == "mcsherry":
         return adjacency_vectors(g, k)
     norm: Norm = "none" if method == "ratio" else "rw" if method == "shi-malik" else "sym"
-    rows = decompose(g, k, norm, tau=tau, tol=tol or (_TOL if tau == 0 else 1e-3), dtype=torch.float32)[1]
-    return unit_rows(rows) if norm == "sym" else rows / rows.abs().max()
+    members, parts = g._members, normalize(g, norm, tau or 0)
+    if tau is None and method == "regularized":
+        shift = members.spread(members.mean(parts.degree[:, None]))[:, 0].expand(g.num_nodes)
+        mass = parts.degree + shift
+        parts = replace(parts, shift=shift, mass=mass.where(mass > 0, 1.0), extremes=None)
+    tol = tol or (_TOL if parts.shift is None else 1e-3)
+    rows = decompose(g, k, norm, tol=tol, dtype=torch.float32, parts=parts)[1]
+    return unit_rows(rows) if norm == "sym" else rows / members.spread(members.max(rows.abs()).amax(1, keepdim=True))
 
 
 def unit_rows(rows: Tensor) -> Tensor:
@@ -67,40 +90,62 @@ def unit_rows(rows: Tensor) -> Tensor:
 
 
 def without_strays(g: Graph, k: int, find: Callable[[Graph], Tensor]) -> Tensor:
-    """The classes that `find` gives the rest of a lone graph. Nothing ties strays to any; they join the largest."""
-    strays = stray_nodes(g, k)
-    if strays is None or g.num_nodes - strays.sum() < k:
-        return in_order_of_appearance(find(g), k)
-    classes = find(induced(g, ~strays))
-    return in_order_of_appearance(classes.bincount().argmax().expand(g.num_nodes).masked_scatter(~strays, classes), k)
+    """The classes that `find` gives the rest of each member. Nothing ties strays to any; they join the largest.
+
+    In a member of up to k nodes, each is a class.
+    """
+
+    def of_large(g: Graph, _: Tensor) -> Tensor:
+        members = g._members
+        if (strays := stray_nodes(g, k)) is None:
+            return in_order_of_appearance(find(g), members, k)
+        kept = ~strays | (members.sum((~strays).long()) < k)[members.of_node]
+        classes = find(core := induced(g, kept))
+        largest = class_sizes(classes, core._members, k).argmax(1)[members.of_node]
+        return in_order_of_appearance(largest.masked_scatter(kept, classes), members, k)
+
+    return on_members(g, g._members.sizes > k, of_large, g._members.rank)
 
 
-def _automatic(core: Graph, k: int, generator: torch.Generator, restarts: int, tol: float | None) -> Tensor:
-    labels = components(core)
-    if labels.max() >= k - 1:  # Each of the largest is a class, and the others join them in turn.
-        return (labels.bincount().argsort(descending=True, stable=True).argsort() % k)[labels]
-    rows = cluster_rows(core, k, "shi-malik", tol=tol)
-    candidates = [k_means(points, k, generator, -(-restarts // 2)) for points in (unit_rows(rows), rows)]
-    fragment, weight = _FRAGMENT * core.num_nodes / k, core.weight
+def _automatic(core: Graph, k: int, seeds: list[int], restarts: int, tol: float | None) -> Tensor:
+    """With k components or more, each of the largest is a class, and the others join them in turn."""
+    labels, members = components(core), core._members
+    sizes = labels.bincount()
+    owners = torch.zeros_like(sizes).scatter_(0, labels, members.of_node)
+    by_size = Segments(owners[order := sizes.argsort(descending=True, stable=True)], members.count)
+    in_turn = by_size.rank[order.argsort()][labels] % k
+    return on_members(core, by_size.sizes < k, lambda g, _: _by_least_cut(g, k, seeds, restarts, tol), in_turn)
 
-    def cut(classes: Tensor) -> float:
-        return float(normalized_cut_loss(core, torch.nn.functional.one_hot(classes, k)))
 
-    def has_loose_fragment(classes: Tensor) -> bool:
-        masks = torch.nn.functional.one_hot(classes, k).bool()
-        conductances = cut_values(core, masks, "conductance")[0]
-        return bool(((masks.sum(0) < fragment) & (conductances > 0) & (conductances < _LOOSE)).any())
+def _by_least_cut(g: Graph, k: int, seeds: list[int], restarts: int, tol: float | None) -> Tensor:
+    rows, members, one_hot = cluster_rows(g, k, "shi-malik", tol=tol), g._members, torch.nn.functional.one_hot
+    found = [
+        k_means(points, members, k, seeds[i], -(-restarts // 2)) for i, points in enumerate((unit_rows(rows), rows))
+    ]
+    sizes, fragment = [class_sizes(c, members, k) for c in found], _FRAGMENT * members.sizes[:, None] / k
+    # Dangling trees have the least cuts of a sparse network, and say nothing about the rest of it.
+    is_sound = [size.median(1).values >= fragment[:, 0] for size in sizes]
+    # k-means leaves ragged borders, which a short walk straightens.
+    walked = [lazy_walk(g, one_hot(c, k).float(), 6, "rw").argmax(1) for c in found]
+    is_sound += [sound & class_sizes(c, members, k).all(1) for sound, c in zip(is_sound, walked, strict=True)]
+    cuts = torch.stack([normalized_cut_loss(g, one_hot(c, k)).reshape(-1) for c in found + walked])
+    classes = cheapest(found + walked, cuts.where(torch.stack(is_sound), torch.inf), members)
 
     # Under a narrow kernel, any two outliers make a better cluster than the true ones. A root widens the kernel.
-    if weight[weight > 0].min() < _LOOSE**2 * weight.max() and any(map(has_loose_fragment, candidates)):
-        return _automatic(core.with_weight(weight.sqrt()), k, generator, restarts, tol)
-    # Dangling trees have the least cuts of a sparse network, and say nothing about the rest of it.
-    sound = [c for c in candidates if c.bincount(minlength=k).median() >= fragment]
-    if not sound:
-        return k_means(cluster_rows(core, k, "regularized", tol=tol), k, generator, restarts)
-    # k-means leaves ragged borders, which a short walk straightens.
-    walked = (lazy_walk(core, torch.nn.functional.one_hot(c, k).float(), 6, "rw").argmax(1) for c in sound)
-    return min(sound + [c for c in walked if c.bincount(minlength=k).all()], key=cut)
+    weight, edges = g.weight, Segments(members.of_node[g.edge_index[0]], members.count)
+    is_narrow = edges.min(weight.where(weight > 0, torch.inf)) < _LOOSE**2 * edges.max(weight[:, None])[:, 0]
+    if is_narrow.any():
+        conductances = torch.stack([cut_values(g, one_hot(c, k).bool(), "conductance") for c in found])
+        is_narrow &= ((torch.stack(sizes) < fragment) & (conductances > 0) & (conductances < _LOOSE)).any(2).any(0)
+
+    def widened(part: Graph, _: Tensor) -> Tensor:
+        return _by_least_cut(part.with_weight(part.weight.sqrt()), k, seeds, restarts, tol)
+
+    def regularized(part: Graph, _: Tensor) -> Tensor:
+        return k_means(cluster_rows(part, k, "regularized", tol=tol), part._members, k, seeds[2], restarts)
+
+    classes = on_members(g, ~(is_narrow | is_sound[0] | is_sound[1]), regularized, classes)
+    return on_members(g, is_narrow, widened, classes)
 
 
 @iterative
@@ -145,14 +190,15 @@ def spectral_clustering(
 
     restarts, tol = checks.integer("restarts", restarts), checks.tolerance(tol, 0) or None
 
-    def find(member: Graph, _: object) -> Tensor:
-        count, own = min(k, member.num_nodes), torch.Generator().manual_seed(seed)
+    own = torch.Generator().manual_seed(seed)
+    seeds = [draw_seed(own, 31) for _ in range(3)]
 
-        def of_core(core: Graph) -> Tensor:
-            if method == "auto":
-                return _automatic(core, count, own, restarts, tol)
-            return k_means(cluster_rows(core, count, method, tau, tol), count, own, restarts)
+    def of_core(core: Graph) -> Tensor:
+        if method == "auto":
+            return _automatic(core, k, seeds, restarts, tol)
+        return k_means(cluster_rows(core, k, method, tau, tol), core._members, k, seeds[0], restarts)
 
-        return without_strays(member, count, of_core)
-
-    return g._per_node(member_by_member(detached(g), find, torch.int64))
+    kinds = torch.zeros_like(g._members.sizes)
+    return g._per_node(
+        member_by_member(detached(g), lambda part, _: without_strays(part, k, of_core), torch.int64, kinds)
+    )

@@ -75,7 +75,8 @@ def adjacency_vectors(g: Graph, k: int) -> Tensor:
     problem = EigenProblem(
         parts.topology, k, False, Accuracy(1e-6, tie_width(torch.float64)), torch.float64, False, 0.0
     )
-    return eigen(problem, weight, parts.degree.max() - parts.degree, mass, None)[1]
+    top = g._members.spread(g._members.max(parts.degree[:, None]))[:, 0]
+    return eigen(problem, weight, top - parts.degree, mass, None)[1]
 
 
 def default_tolerance(dtype: torch.dtype) -> float:

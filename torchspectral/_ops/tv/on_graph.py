@@ -10,6 +10,7 @@ from ..._autograd.signs import downhill_currents
 from ..._autograd.solve import linear_solve
 from ..._autograd.weights import merged_weight
 from ..._compat import is_tracked
+from ..._graph import Segments
 from ..._kernels.lattice import graph_steps
 from ..._kernels.waiting import side_by_side
 from ..._solvers.linear.laplacian import SymmetricSystem
@@ -107,19 +108,25 @@ class RoughDomain(GraphDomain):
 
     _state: tuple[Tensor, Tensor, Tensor] | None = None
 
+    @cached_property
+    def _units(self) -> tuple[Tensor, Tensor]:
+        """Each member's mean weight and mass."""
+        edges = Segments(self.members.of_node[self.graph._topology.ends[0]], self.members.count)
+        return edges.mean(self.weight[:, None]).clamp_min(1e-300), self.members.mean(self.mass[:, None])
+
     def prox(self, f: Tensor, lam: Tensor, huber: Tensor | None = None) -> Tensor:
         topology, channels = self.graph._topology, f.shape[1]
-        width, unit, mass_unit = topology.kernels.padded_width(channels), self.weight.mean(), self.mass.mean()
+        members, width, (unit, mass_unit) = self.members, topology.kernels.padded_width(channels), self._units
         # Scaled so that all channels have the same capacities, and the last flow stays feasible.
-        scale = self.members.spread(lam * unit / mass_unit)
+        scale = members.spread(lam * unit / mass_unit)
         start = torch.nn.functional.pad((f / scale).where(scale > 0, 0).float(), (0, width - channels))
         flow, moved, last = self._state or (start.new_zeros(topology.num_pairs, width), torch.zeros_like(start), lam)
         # A few sweeps cannot undo a flow that a sudden rise of lam has blown up.
-        damping = torch.nn.functional.pad(
-            (_MAX_GROWTH * last / lam).nan_to_num(1.0).amin(0).clamp_max(1), (0, width - channels)
-        )
-        flow, moved = flow.mul_(damping.float()), moved.mul_(damping.float())
-        u, problem = start + moved, (self.weight / unit, torch.zeros_like(self.weight), self.mass / mass_unit)
+        damping = (_MAX_GROWTH * last / lam).nan_to_num(1.0).clamp_max(1).float()
+        damping = torch.nn.functional.pad(damping, (0, width - channels))
+        flow, moved = flow.mul_(self._on_edges(damping)), moved.mul_(members.spread(damping))
+        capacity, mass = self.weight / self._on_edges(unit)[:, 0], self.mass / members.spread(mass_unit)[:, 0]
+        u, problem = start + moved, (capacity, torch.zeros_like(capacity), mass)
         topology.kernels.dual_sweeps(topology.csr, topology.ends, *problem, flow, u, self.iterations)
         self._state = flow, u - start, lam
         return (u[:, :channels] * scale).where(scale > 0, f)

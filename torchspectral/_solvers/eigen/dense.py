@@ -30,7 +30,8 @@ class DenseEigen:
         weight: Tensor,
         shift: Tensor,
         mass: Tensor,
-        null: NullSpace | None,
+        null: NullSpace,
+        has_null: np.ndarray,
         chosen: np.ndarray,
         first: np.ndarray,
         k: int,
@@ -52,9 +53,9 @@ class DenseEigen:
         bound[bound == 0] = 1
 
         flat = np.zeros((sizes**2).sum())
-        if null is not None:  # Move the null space below the rest, so that tiny eigenvalues cannot mix with it.
-            root = np.sqrt(on_host(null.share)[nodes] * bound[owner])
-            cpu.subtract_projectors(flat, sizes, root, on_host(null.labels)[nodes])
+        # Move the null space below the rest, so that tiny eigenvalues cannot mix with it.
+        root = np.sqrt(on_host(null.share)[nodes] * (bound * has_null[members])[owner])
+        cpu.subtract_projectors(flat, sizes, root, on_host(null.labels)[nodes])
         flat[(row_start + rank)[nodes]] += ((degree + shifts) / masses)[nodes]
         (tails, heads), weights = on_host(topology.ends), on_host(weight)
         if len(nodes) < topology.num_nodes:

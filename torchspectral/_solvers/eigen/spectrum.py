@@ -55,7 +55,10 @@ class Spectrum:
             floor = members.min(ratio)
             shift = (ratio - members.spread(floor)) * mass
         self.null = NullSpace(Segments(*topology.components(weight)), mass)
-        self.members, self.has_null = members, not (shifted and shift.any())
+        self.members, self._is_singular = members, members.sum(shift.abs()) == 0 if shifted else None
+        self.has_null = (
+            np.ones(members.count, bool) if self._is_singular is None else self._is_singular.numpy(force=True)
+        )
         # The counts for each member are on the host.
         sizes, owners = members.sizes.numpy(force=True), self.null.owners(members).numpy(force=True)
         nullity = np.bincount(owners, minlength=members.count) * self.has_null
@@ -79,13 +82,15 @@ class Spectrum:
             chosen, first = np.flatnonzero(small), (nullity - sizes + kept_sizes) * skip_null
             pencil = weight, shift, mass
             self.dense = dense = DenseEigen(
-                topology, kept, *pencil, self.null if self.has_null else None, chosen, first, k, problem.accuracy.ties
+                topology, kept, *pencil, self.null, self.has_null, chosen, first, k, problem.accuracy.ties
             )
             self._raised[dense.members], self.labels[dense.members] = dense.values, dense.labels
             self.vectors[dense.nodes] = dense.vectors.to(problem.dtype)
 
         # A null vector has a derivative outside the null space only through a shift or a zero-weight bridge.
-        self.null_moves = self.has_null and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
+        self.null_moves = (
+            self.has_null.any() and not skip_null and (shifted or problem.shift_varies or self._is_bridged())
+        )
         wanted = np.minimum(wanted.clip(1), sizes - nullity) if self.null_moves else wanted
         self.sparse: list[tuple[Tensor | slice, int, SparseEigen]] = []
         large = np.flatnonzero(~small & (wanted > 0)).tolist()
@@ -143,21 +148,24 @@ class Spectrum:
         if not chosen:
             return
         if members.count == 1 and 2 * weight.count_nonzero() >= len(weight):
-            yield slice(None), Operator(topology, weight, shift, mass, self.null if self.has_null else None)
+            yield slice(None), Operator(topology, weight, shift, mass, self.null if self.has_null[0] else None)
             return
         owners = members.of_node[topology.ends[0]].where(weight > 0, members.count)
         nodes_of, pairs_of = members.groups(), Segments(owners, members.count + 1).groups()
-        for nodes, pairs in ((nodes_of[member], pairs_of[member]) for member in chosen):
+        for member in chosen:
+            nodes, pairs = nodes_of[member], pairs_of[member]
             own = Topology(members.rank[topology.ends[:, pairs]], len(nodes), None, False)
             names, labels = self.null.labels[nodes].unique(return_inverse=True)
-            null = NullSpace(Segments(labels, len(names)), mass[nodes]) if self.has_null else None
+            null = NullSpace(Segments(labels, len(names)), mass[nodes]) if self.has_null[member] else None
             yield nodes, Operator(own, weight[pairs], shift[nodes], mass[nodes], null)
 
     def resolve(self, rhs: Tensor) -> Tensor:
         """Column i becomes `Σ_j v_j v_jᵀ rhs_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
         result = torch.zeros_like(rhs)
-        if self.has_null and (self.dense is None or len(self.dense.nodes) < len(rhs)):
-            values = self.members.spread(self._raised)
+        if self.has_null.any() and (self.dense is None or len(self.dense.nodes) < len(rhs)):
+            values = self.members.spread(
+                self._raised if self._is_singular is None else self._raised * self._is_singular[:, None]
+            )
             result = self.null.outer(rhs).mul_(torch.where(values > 0, -1 / values, 0).to(rhs.dtype))
         for nodes, lead, solver in self.sparse:
             first = 0 if self.null_moves else lead
