@@ -197,8 +197,8 @@ def test_diffusions_solve_regularized_semidefinite_programs(diffuse, regularizer
 
 
 @pytest.mark.parametrize("name", [*ZOO, "arcs", "batch"])
-def test_random_walk_encoding(backend, name, monkeypatch):
-    monkeypatch.setattr("torchspectral._ops.blocks._BLOCK_ENTRIES", 1)
+def test_random_walk_encoding(backend, name, choose):
+    choose(block_entries=1)
     special = {
         "arcs": oracle.arcs,
         "batch": lambda: oracle.union(oracle.zoo("path"), oracle.zoo("large cycle"), batch=True),
@@ -250,11 +250,13 @@ def test_bad_input_is_named(call, message):
         call(ts.graphs.path(4), torch.ones(4, 3))
 
 
-@pytest.mark.parametrize("cached_bytes", [300, 1500, 6000])
-def test_recurrences_in_waves(monkeypatch, cached_bytes):
-    monkeypatch.setattr("torchspectral._kernels.cpu.recurrence._CACHED_BYTES", cached_bytes)
-    g, x, p = inputs(oracle.weighted(ts.graphs.grid(70, 3)))
-    check(ts.ppr(g, x, p), dense_ppr(oracle.laplacian(oracle.adjacency(g), "sym"), x, p), g.weight, x, p)
+@pytest.mark.parametrize("width", [3, 300, 2000])
+def test_recurrences_in_waves(width):
+    """The blocks outgrow the cache, so steps follow each other down the rows. A cosine along the grid only fades."""
+    length = 24_000 // width
+    g, angles = ts.graphs.grid(length, width), torch.pi * (torch.arange(32, dtype=torch.float64) % length) / length
+    x = ((torch.arange(length) + 0.5)[:, None] * angles).cos().repeat_interleave(width, 0)
+    assert_close(ts.heat(g, x, 2.0, "none"), x * (4 * angles.cos() - 4).exp())
 
 
 @pytest.mark.parametrize("directed", [False, True])

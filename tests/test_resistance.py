@@ -8,16 +8,12 @@ import torch
 from oracle import assert_close
 
 import torchspectral as ts
-from torchspectral._ops import blocks
-from torchspectral._ops.electrical import exact_resistance
 
 
 @pytest.fixture(params=["table", "solves"])
-def route(request, monkeypatch, choose):
+def route(request, choose):
     if request.param == "solves":
-        monkeypatch.setattr(exact_resistance, "MAX_TABLE_ENTRIES", 0)
-        monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 0)
-        choose(eliminated_nodes=5)
+        choose(table_entries=0, block_entries=0, eliminated_nodes=5)
 
 
 def dense_resistances(a):
@@ -155,8 +151,8 @@ def test_estimates_keep_their_stated_error(backend, dtype):
 
 
 @pytest.mark.parametrize("weight", [0.0, 1e-6, 1e-2])
-def test_gradients_of_estimates_at_candidate_edges(weight, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 0)
+def test_gradients_of_estimates_at_candidate_edges(weight, choose):
+    choose(block_entries=0)
     g = with_candidates(ts.graphs.heavy_tailed(500, 2), 200, weight)
     pairs = torch.tensor([[499], [498]])
     for exact, estimate in (

@@ -41,7 +41,7 @@ def _change(topology: Structure, d_weight: Tensor, d_shift: Tensor, u: Tensor, t
 
 def _pull_back(topology: Structure, needs: tuple[bool, ...], y: Tensor, x: Tensor) -> tuple:
     """The gradients of `−yᵀ K x` in the weights and the shift."""
-    return -edge_form(topology, y, x) if needs[0] else None, -(y * x).sum(1) if needs[1] else None
+    return edge_form(topology, -y, x) if needs[0] else None, -(y * x).sum(1) if needs[1] else None
 
 
 class _Solve(Primitive):

@@ -100,6 +100,8 @@ class Segments:
 
     def min(self, x: Tensor) -> Tensor:
         """Of `(n,)`; 0 for a member without nodes."""
+        if self.count == 1 and len(x):
+            return x.amin(0, keepdim=True)
         return x.new_zeros(self.count).scatter_reduce(0, self.of_node, x, "amin", include_self=False)
 
     def sorted_within(self, x: Tensor) -> Tensor:

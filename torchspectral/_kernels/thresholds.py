@@ -30,6 +30,11 @@ class Thresholds:
     host_entries: int = 0
     """Solvers take a graph with up to this many nodes and listed edges to the host, which has less overhead."""
 
+    block_entries: int = 2**21
+    """Work on many columns takes as many at a time as fill this."""
+    table_entries: int = 2**27
+    """Up to here, exact resistances may come from a table of all pairs."""
+
     eigh_nodes: int = 160
     """Up to this size a dense decomposition beats iterating."""
     iteration_overhead: int = 5000

@@ -6,13 +6,12 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .._compat import is_transformed
-
-_BLOCK_ENTRIES = 2**21
+from .._kernels import kernels_for, thresholds_for
 
 
 def in_blocks(work: Callable[..., Tensor], columns: int, rows: int, weight: Tensor) -> Iterator[Tensor]:
     """Yield `work(first, count, weight)` for blocks of columns, at least one. The backward pass computes each again."""
-    width = max(32, _BLOCK_ENTRIES // max(rows, 1) // 32 * 32)
+    width = max(32, thresholds_for(kernels_for(weight)).block_entries // max(rows, 1) // 32 * 32)
     for first in range(0, max(columns, 1), width):
         args = first, min(width, columns - first), weight
         if columns > width and weight.requires_grad and not is_transformed(weight):

@@ -10,7 +10,7 @@ from ..._autograd.apply import apply_laplacian
 from ..._autograd.constant import constant
 from ..._autograd.signs import downhill_currents
 from ..._autograd.weights import degrees, merged_weight, structure_of
-from ..._graph import DenseTopology, Graph, GraphLike, Structure, Topology, checks
+from ..._graph import DenseTopology, Graph, GraphLike, Segments, Structure, Topology, checks
 from ..._graph.convert import graph_for_signal
 from ..channels import Channels
 from ..host import public
@@ -71,12 +71,9 @@ def level_values(
 def best_level_set(topology: Topology, objective: Objective, weight: Tensor, sizes: Tensor, score: Tensor) -> Tensor:
     """For each member, the best mask `score > t` with a node on either side; none is set if the score is constant."""
     members, (values, levels, owner) = topology.members, level_values(topology, objective, weight, sizes, score)
-    if members.count == 1 and len(values):
-        value, place = values.min(0)
-        return score > levels[place].where(value.isfinite(), math.inf)
-    best = values.new_full((members.count,), math.inf).scatter_reduce(0, owner, values, "amin")
-    thresholds = levels.where(values.isfinite() & (values == best[owner]), math.inf)
-    return score > torch.full_like(best, math.inf).scatter_reduce(0, owner, thresholds, "amin")[members.of_node]
+    places = members if members.count == 1 else Segments(owner, members.count)
+    thresholds = levels.where(values.isfinite() & (values == places.spread(places.min(values))), math.inf)
+    return score > members.spread(places.min(thresholds))
 
 
 @public

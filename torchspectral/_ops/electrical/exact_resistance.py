@@ -11,13 +11,12 @@ from ..._graph import Segments, Structure, Topology
 from ..._solvers.linear.laplacian import resistance_table
 from .circuit import Circuit
 
-MAX_TABLE_ENTRIES = 2**27
 MAX_SOLVED_ENTRIES = 2**30
 
 
 def suits_elimination(topology: Structure, groups: Segments, solves: int) -> bool:
     """Whether eliminating each group exactly is cheaper than that many iterative solves."""
-    fits = groups.largest * len(groups.of_node) <= MAX_TABLE_ENTRIES
+    fits = groups.largest * len(groups.of_node) <= topology.thresholds.table_entries
     return fits and (groups.largest <= topology.thresholds.eliminated_nodes or 8 * solves >= groups.largest)
 
 

@@ -17,7 +17,6 @@ from ..parts import simplified
 from ..randomness import draw_seed, seeded, uniform
 from .circuit import Circuit, solve_tolerance
 from .exact_resistance import (
-    MAX_TABLE_ENTRIES,
     exact_resistances,
     refuse_quadratic,
     suits_elimination,
@@ -28,6 +27,7 @@ from .sketch import Sketch, dimension_for, sketch_tolerance
 
 Generator = torch.Generator | None
 _SPARSIFIER_DIM = 64
+MAX_TABLE_ENTRIES = 2**27
 
 
 def _resistances(
