@@ -17,6 +17,7 @@ from numba.core.caching import IndexDataCacheFile
 from torch import Tensor
 from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
 OPENMP_FORK = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
@@ -106,14 +107,47 @@ def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[...
 
 def eager[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Run outside `torch.compile` and autocast. Importing the compiler takes a second, so that is left to its users."""
-    disabled = torch._disable_dynamo(function)
+
+    def plain(*args: P.args, **kwargs: P.kwargs) -> R:
+        if torch._C._is_tracing():
+            raise RuntimeError("torch.jit.trace would freeze this graph's results; use torch.export or torch.compile")
+        if torch.compiler.is_exporting():
+            raise RuntimeError(
+                f"torch.export cannot record this call of {function.__qualname__}. It takes the layers and the "
+                "functions under them, with tensors, numbers and strings as arguments"
+            )
+        with torch._C._DisableAutocast():
+            return function(*args, **kwargs)
+
+    disabled = torch._disable_dynamo(plain)
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
-        with torch._C._DisableAutocast():
-            return (disabled if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
+        return (disabled if "torch._dynamo" in sys.modules else plain)(*args, **kwargs)
 
     return run
+
+
+def is_traced() -> bool:
+    """Whether a compiler is recording. Under `torch.func` or forward mode it must not: operators would give zeros."""
+    if not (torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting()):
+        return False
+    return not is_func_active() and not is_forward_mode_active()
+
+
+def is_forward_mode_active() -> bool:
+    return forward_ad._current_level >= 0
+
+
+@contextmanager
+def autograd_restored() -> Iterator[None]:
+    """Inside a registered operator, which torch runs below autograd and beside the compiler's checks."""
+    keys, excluded = torch._C.DispatchKey, torch._C._dispatch_tls_local_exclude_set()
+    for key in (keys.AutogradFunctionality, keys.AutogradOther, keys.AutogradNestedTensor, keys.ADInplaceOrView):
+        excluded = excluded.remove(key)
+    guard = torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded)
+    with guard, _disable_current_modes(), torch.enable_grad():
+        yield
 
 
 def is_forward_mode_nested() -> bool:

@@ -11,7 +11,7 @@ from .._compat import eager, is_tracked, keepable, raw, untracked, value_range
 from .._kernels import kernels_for, thresholds_for
 from . import checks
 from .dense_graph import DenseGraph, matrix_entries
-from .graph import Graph, checked_mask
+from .graph import Graph, checked_mask, deferred
 from .matrices import split_matrices
 from .sparse import libraries, sparse_entries
 from .topology import MAX_ENTRIES, Topology
@@ -49,6 +49,7 @@ _FLOAT32_SUM = 1e30
 _PYG_KEYS = "edge_index", "adj_t"
 
 
+@deferred
 @eager
 def as_graph(
     obj: GraphLike,
@@ -104,11 +105,14 @@ def as_graph(
     return g
 
 
+@deferred
 def read_graph(obj: GraphLike, weight: Any = None, num_nodes: int | None = None, batch: Any = None) -> Graph:
     """The graph that a function works on: without the nodes outside the mask."""
-    return as_graph(obj, weight, num_nodes, batch=batch)._core()
+    is_given = isinstance(obj, Graph) and weight is None and num_nodes is None and batch is None
+    return (obj if is_given else as_graph(obj, weight, num_nodes, batch=batch))._core()  # type: ignore[union-attr]
 
 
+@deferred
 def graph_for_signal(obj: GraphLike, x: Any, weight: Any = None, batch: Any = None) -> Graph:
     """A bare edge list says nothing of trailing isolated nodes, so it takes its size from the signal."""
     sized = _is_edge_list(obj) and np.ndim(x) > 0

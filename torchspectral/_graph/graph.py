@@ -1,15 +1,17 @@
 """The immutable graph."""
 
 import math
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._compat import eager, raw, untracked, value_range
+from .._compat import eager, is_traced, raw, untracked, value_range
 from . import checks
+from .call import Call, recordable
 from .segments import Segments
 from .sparse import sparse_entries
 from .topology import Topology
@@ -24,6 +26,7 @@ class View:
         self.names = (mask.cumsum(0) - 1).where(mask, -1)
 
 
+@recordable
 class Graph:
     """An edge list with differentiable weights.
 
@@ -45,12 +48,13 @@ class Graph:
     Graph(num_nodes=3, num_edges=2, weight=torch.float32)
     """
 
-    _selected: Tensor | None = None
+    _recipe: Call | None = None
+    """A graph that is made under a compiler is only this, until it is first used outside."""
+    _selected: Tensor | None
     """The flat mask, in the graph that a caller holds."""
     _view: View | None = None
     """In the `_core` of such a graph, which has only the nodes inside, but reads and writes the caller's layout."""
 
-    @eager
     def __init__(
         self,
         edge_index: Any,
@@ -61,6 +65,35 @@ class Graph:
         directed: bool = False,
         mask: Any = None,
     ) -> None:
+        if isinstance(edge_index, Call):
+            self._recipe = edge_index
+        elif is_traced() and isinstance(edge_index, Tensor) and (weight is None or isinstance(weight, Tensor)):
+            self._recipe = Call(
+                "Graph", (edge_index, weight, num_nodes), {"batch": batch, "directed": directed, "mask": mask}
+            )
+            self._weight = weight
+        else:
+            self._read(edge_index, weight, num_nodes, batch, directed, mask)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if self._recipe is not None and not name.startswith("__"):
+                self._follow_recipe()
+            return object.__getattribute__(self, name)
+
+    @eager
+    def _follow_recipe(self) -> None:
+        assert self._recipe is not None
+        with torch.enable_grad():
+            made = self._recipe()
+            if made._recipe is not None:
+                made._follow_recipe()
+        self.__dict__, self.__class__ = dict(vars(made)), type(made)
+
+    @eager
+    def _read(self, edge_index: Any, weight: Any, num_nodes: Any, batch: Any, directed: bool, mask: Any) -> None:
+        self._selected = None
         self._edge_index = checks.node_pairs("edge_index", edge_index)
         self._weight = self._checked_weight(weight)
         batch = None if batch is None else checks.index_tensor("batch", batch, self.device)
@@ -114,9 +147,16 @@ class Graph:
         """The weights' floating-point type, else torch's default."""
         return torch.get_default_dtype() if self._weight is None else checks.float_dtype(self._weight)
 
-    @eager
     def with_weight(self, weight: Any) -> "Graph":
         """The same edges with other weights. The cached topology is shared."""
+        if is_traced() and isinstance(weight, Tensor):
+            other = Graph(Call("as_graph", (self, weight), {}))
+            other._weight = weight
+            return other
+        return self._with_weight(weight)
+
+    @eager
+    def _with_weight(self, weight: Any) -> "Graph":
         other = self._listed()
         other._weight = other._checked_weight(weight)
         return other
@@ -188,6 +228,7 @@ class Graph:
     def _on(cls, topology: Topology, edge_index: Tensor, weight: Tensor | None = None) -> "Graph":
         """The graph of an edge list whose topology is known, with weights that are known to be valid."""
         g = object.__new__(cls)
+        g._selected = None
         g._edge_index, g._weight, g._topology, g._node_shape = edge_index, weight, topology, (topology.num_nodes,)
         return g
 
@@ -328,3 +369,14 @@ def checked_mask(mask: Any, node_shape: tuple[int, ...], device: torch.device) -
     if mask.shape != node_shape:
         raise ValueError(f"mask must have shape {node_shape}, one entry per node; got {tuple(mask.shape)}")
     return mask.flatten().clone()
+
+
+def deferred[**P](function: Callable[P, Graph]) -> Callable[P, Graph]:
+    """Under a compiler, the function only leaves a recipe for its graph."""
+    name = recordable(function).__name__
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> Graph:
+        return Graph(Call(name, args, kwargs)) if is_traced() else function(*args, **kwargs)
+
+    return run

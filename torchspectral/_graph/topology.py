@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -16,6 +17,8 @@ from .segments import Segments
 MAX_NODES = 2**30
 MAX_ENTRIES = 2**30
 _OF_PAIRS = "members", "pieces", "long_ends", "csr", "incoming", "ordering"
+LIVE: "WeakValueDictionary[int, Topology]" = WeakValueDictionary()
+"""By the address of `pair_of`. A compiled model passes only tensors, and finds a graph's caches again by it."""
 
 
 class Ordering(NamedTuple):
@@ -69,7 +72,10 @@ class Topology:
             if batch is not None:
                 batch = raw(batch).to(torch.int64, copy=True)
                 _check_batch(batch, edges, num_nodes)
-            return cls(edges, num_nodes, batch, directed)
+            topology = cls(edges, num_nodes, batch, directed)
+            if edges.numel():
+                LIVE[topology.pair_of.data_ptr()] = topology
+            return topology
 
     @untracked()
     def relisted(self, pair_of: Tensor, share: Tensor | None = None, repeats: Tensor | None = None) -> "Topology":

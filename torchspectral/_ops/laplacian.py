@@ -1,6 +1,5 @@
 """The Laplacian as an operator, and its quadratic form."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +7,28 @@ import torch
 from torch import Tensor
 
 from .._autograd.weights import degrees
+from .._compat import is_traced
 from .._graph import DenseGraph, DenseTopology, Graph, GraphLike, as_graph, checks
 from .._graph.convert import graph_for_signal
+from .compiled import shapes
+from .compiled.operators import compilable
 from .host import public
 from .normalize import Norm, Normalized, checked_settings, normalize, require_undirected, signal_dtype
 
 MAX_DENSE_ENTRIES = 2**30
+
+
+def _normalized(g: Graph, norm: Norm, tau: checks.Scalar, mass: Any, transposed: bool) -> Normalized:
+    parts = normalize(g, norm, tau, mass)
+    return replace(parts, power=1 - parts.power) if transposed else parts
+
+
+@compilable(shapes.like("x"))
+@public
+def laplacian_product(g: Graph, x: Any, norm: Norm, tau: checks.Scalar, mass: Any, transposed: bool) -> Tensor:
+    g, x = require_undirected(g)._core(), checks.tensor("x", x, g.device)
+    parts, dtype = _normalized(g, norm, tau, mass, transposed), signal_dtype(g, x)
+    return g._per_node(parts.apply(g._rows("x", x).to(parts.working_dtype(dtype))).to(dtype)).reshape(x.shape)
 
 
 class LaplacianOperator:
@@ -31,19 +46,29 @@ class LaplacianOperator:
 
     @property
     def T(self) -> "LaplacianOperator":
-        other = copy.copy(self)
-        other._transposed = not self._transposed
+        other = LaplacianOperator(self._graph, *self._settings)
+        other._transposed, other._device = not self._transposed, self._device
         return other
 
     def _normalized(self, g: Graph) -> Normalized:
-        parts = normalize(g, *self._settings)
-        return replace(parts, power=1 - parts.power) if self._transposed else parts
+        return _normalized(g, *self._settings, self._transposed)
 
-    @public
-    def __matmul__(self, x: Any) -> Tensor:
-        g, x = self._graph._core(), checks.tensor("x", x, self._graph.device)
-        parts, dtype = self._normalized(g), signal_dtype(g, x)
-        return g._per_node(parts.apply(g._rows("x", x).to(parts.working_dtype(dtype))).to(dtype)).reshape(x.shape)
+    def matmul(self, x: Any) -> Tensor:
+        """`L @ x`, in the spelling that `torch.compile(fullgraph=True)` can follow.
+
+        Args:
+            x: a signal of shape `(n, ...)`.
+
+        Returns:
+            A signal like x, differentiable in x, the weights, `tau` and `mass`.
+
+        >>> ts.laplacian(ts.graphs.path(2), "none").matmul(torch.tensor([1.0, 0.0]))
+        tensor([ 1., -1.])
+        """
+        product = laplacian_product(self._graph, x, *self._settings, self._transposed)
+        return product if self._device == checks.HOST else product.to(self._device)
+
+    __matmul__ = matmul
 
     def _entries(self) -> tuple[Tensor, Tensor, Tensor]:
         parts = self._normalized(g := self._graph._core()._listed())
@@ -95,7 +120,6 @@ def _stacked(topology: DenseTopology, parts: Normalized, dtype: torch.dtype) -> 
     return torch.diagonal_scatter(matrix.to(dtype), diagonal.to(dtype), 0, 1, 2)
 
 
-@public
 def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass: Any = None) -> LaplacianOperator:
     """The graph Laplacian, as an operator with `@`, `.T`, `.to_dense()` and `.to_sparse()`.
 
@@ -113,6 +137,11 @@ def laplacian(g: GraphLike, norm: Norm = "sym", *, tau: checks.Scalar = 0, mass:
     >>> ts.laplacian(ts.graphs.path(3), "none") @ torch.tensor([1.0, 0.0, 0.0])
     tensor([ 1., -1.,  0.])
     """
+    return LaplacianOperator(as_graph(g), norm, tau, mass) if is_traced() else _checked_laplacian(g, norm, tau, mass)
+
+
+@public
+def _checked_laplacian(g: GraphLike, norm: Norm, tau: checks.Scalar, mass: Any) -> LaplacianOperator:
     # Checked here, rather than at first use. Only tensors can change, and `torch.load` opens no other arrays.
     core = (g := require_undirected(as_graph(g)))._core()
     masses = checked_settings(core, norm, tau, mass)[1]

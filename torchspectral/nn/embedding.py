@@ -1,15 +1,44 @@
 """Layers that encode a graph as features of its nodes."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .._autograd.draws import under_draw
-from .._compat import eager, raw, untracked
-from .._graph import GraphLike, checks, read_graph
+from .._compat import eager, is_traced, raw, untracked
+from .._graph import Graph, GraphLike, checks, read_graph
+from .._ops.compiled import shapes
+from .._ops.compiled.arguments import global_unless
+from .._ops.compiled.operators import compilable
 from .._ops.diffusion.walk_encoding import random_walk_encoding
 from .._ops.embedding.eigenmaps import diffusion_map, spectral_embedding
 from .._ops.normalize import POWERS, Norm
 from .layer import Layer
+
+
+@compilable(shapes.per_node("k"))
+@eager
+def warm_embedding(
+    g: Graph, k: int, norm: Norm, skip_null: bool, tol: float | None, tau: Any, mass: Any, last: Tensor | None
+) -> Tensor:
+    fits = last is not None and last.shape == (*g._node_shape, k) and last.device == g.device
+    return spectral_embedding(g, k, norm, skip_null=skip_null, init=last if fits else None, tol=tol, tau=tau, mass=mass)
+
+
+@compilable(shapes.like("vectors"))
+@eager
+def randomly_signed(g: Graph, vectors: Tensor, generator: torch.Generator) -> Tensor:
+    members = g._members
+    signs = torch.randint(2, (members.count, vectors.shape[-1]), generator=generator, device=generator.device)
+    signs = 2 * signs.to(vectors) - 1
+    return under_draw(vectors, signs) * g._per_node(signs[members.of_node])
+
+
+@eager
+@untracked()
+def _snapshot(vectors: Tensor) -> Tensor:
+    return raw(vectors).clone()
 
 
 class SpectralEmbedding(Layer):
@@ -45,7 +74,6 @@ class SpectralEmbedding(Layer):
         self.generator = generator
         self._last: Tensor | None = None
 
-    @eager
     def forward(
         self,
         graph: GraphLike,
@@ -55,27 +83,19 @@ class SpectralEmbedding(Layer):
         *,
         mass: Tensor | None = None,
     ) -> Tensor:
-        g, last = read_graph(graph, weight, num_nodes, batch), self._last
-        fits = last is not None and last.shape == (*g._node_shape, self.k) and last.device == g.device
-        vectors = spectral_embedding(
-            g,
-            self.k,
-            self.norm,
-            skip_null=self.skip_null,
-            init=last if fits else None,
-            tol=self.tol,
-            tau=self.tau,
-            mass=mass,
+        g, settings = (
+            read_graph(graph, weight, num_nodes, batch),
+            (self.k, self.norm, self.skip_null, self.tol, self.tau),
         )
-        if self.warm_start:
-            with untracked():
-                self._last = raw(vectors).clone()
-        if not (self.random_sign and self.training):
-            return vectors
-        members = g._members
-        device = "cpu" if self.generator is None else self.generator.device
-        signs = 2 * torch.randint(2, (members.count, self.k), generator=self.generator, device=device).to(vectors) - 1
-        return under_draw(vectors, signs) * g._per_node(signs[members.of_node])
+        is_warm = self.warm_start and not torch.compiler.is_exporting()
+        vectors = warm_embedding(g, *settings, mass, self._last if is_warm else None)
+        if is_warm:
+            self._last = vectors.detach().clone() if is_traced() else _snapshot(vectors)
+        return (
+            randomly_signed(g, vectors, global_unless(self.generator))
+            if self.random_sign and self.training
+            else vectors
+        )
 
 
 class DiffusionMap(Layer):

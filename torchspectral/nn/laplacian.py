@@ -20,4 +20,4 @@ class Laplacian(SignalLayer):
         self._hyperparameter("tau", tau, learnable)
 
     def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
-        return laplacian(g, self.norm, tau=self.tau, mass=mass) @ x
+        return laplacian(g, self.norm, tau=self.tau, mass=mass).matmul(x)

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._compat import eager
 from .._graph import GraphLike, checks, read_graph
 from .._graph.convert import graph_for_signal
+from .._ops.compiled.arguments import global_unless
 from .._ops.electrical.labels import METHODS, Method, propagate_labels
 from .._ops.electrical.resistance import resistance
 from .._ops.electrical.sketch import resistance_embedding
@@ -22,7 +22,7 @@ class _Probing(Layer):
         self.generator = generator
 
     def _source(self) -> torch.Generator | None:
-        return (self.generator or torch.default_generator) if self.training else None
+        return global_unless(self.generator) if self.training else None
 
 
 class Resistance(_Probing):
@@ -44,7 +44,6 @@ class Resistance(_Probing):
     ) -> None:
         super().__init__(generator, eps=eps, dim=dim if dim is None else checks.integer("dim", dim), tol=tol)
 
-    @eager
     def forward(
         self,
         graph: GraphLike,
@@ -68,7 +67,6 @@ class ResistanceEmbedding(_Probing):
     def __init__(self, dim: int, *, tol: float | None = None, generator: torch.Generator | None = None) -> None:
         super().__init__(generator, dim=checks.integer("dim", dim), tol=tol)
 
-    @eager
     def forward(
         self, graph: GraphLike, weight: Tensor | None = None, batch: Tensor | None = None, num_nodes: int | None = None
     ) -> Tensor:
@@ -100,7 +98,6 @@ class LabelPropagation(Layer):
         self._hyperparameter("teleport", teleport, learnable and method == "consistency", strict=True, fraction=True)
         self._hyperparameter("fidelity", fidelity, learnable and method == "soft", strict=True)
 
-    @eager
     def forward(
         self,
         labels: Tensor,

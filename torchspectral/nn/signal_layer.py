@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor
 
-from .._compat import eager
 from .._graph import Graph, GraphLike, checks
 from .._graph.convert import graph_for_signal
 from .._ops.normalize import POWERS, Norm
@@ -21,7 +20,6 @@ class SignalLayer(Layer):
     def _transform(self, g: Graph, x: Tensor, mass: Tensor | None) -> Tensor:
         raise NotImplementedError
 
-    @eager
     def forward(
         self,
         x: Tensor,

@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor
 
-from .._compat import eager
 from .._graph import checks
 from .._graph.convert import graph_for_signal
 from .._graph.grid import Grid
@@ -32,7 +31,6 @@ class _TVLayer(Layer):
     def _transform(self, g: Support, x: Tensor, **settings: Any) -> Tensor:
         raise NotImplementedError
 
-    @eager
     def forward(
         self, x: Tensor, graph: Support, weight: Tensor | None = None, batch: Tensor | None = None, **per_node: Tensor
     ) -> Tensor:

@@ -1,17 +1,23 @@
 """Graphs of point clouds, with Gaussian weights that are differentiable in the points and the bandwidth."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..._autograd.apply import edge_form
-from ..._compat import raw, untracked, value_range
+from ..._compat import is_traced, raw, untracked, value_range
 from ..._graph import DenseGraph, DenseTopology, Graph, Topology, checks
+from ..._graph.call import Call, recordable
+from ..._graph.graph import deferred
 from ..._graph.matrices import split_matrices
 from ..._kernels import kernels_for
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import public
 from ..randomness import seeded, uniform
 
@@ -115,6 +121,34 @@ class Cloud:
         return g._shaped(self.shape)
 
 
+@compilable(lambda a: [((2, "edges"), torch.int64), (("edges",), checks.float_dtype(shapes.named(a.search).x))])
+def listed_edges(search: Graph) -> tuple[Tensor, Tensor]:
+    return search.edge_index, search.weight
+
+
+@recordable
+def cloud_graph(edge_index: Tensor, weight: Tensor, x: Tensor, batch: Tensor | None) -> Graph:
+    if x.dim() == 3:
+        batch = torch.arange(len(x), device=x.device).repeat_interleave(x.shape[1])
+    return Graph(edge_index, weight, x.shape[:-1].numel(), batch=batch)._shaped(tuple(x.shape[:-1]))
+
+
+def _searched[**P](function: Callable[Concatenate[Any, P], Graph]) -> Callable[Concatenate[Any, P], Graph]:
+    """Under a compiler the search is an operator of its own, so that it runs once however often its graph is used."""
+    name = recordable(function).__name__
+
+    @wraps(function)
+    def run(x: Any, *args: P.args, **kwargs: P.kwargs) -> Graph:
+        if not (is_traced() and isinstance(x, Tensor)):
+            return function(x, *args, **kwargs)
+        edge_index, weight = listed_edges(Graph(Call(name, (x, *args), kwargs)))
+        g = Graph(Call("cloud_graph", (edge_index, weight, x.detach(), kwargs.get("batch")), {}))
+        g._edge_index, g._weight = edge_index, weight
+        return g
+
+    return run  # type: ignore[return-value]
+
+
 def _twice_variance(bandwidth: checks.Scalar | None, device: torch.device) -> Tensor | None:
     return None if bandwidth is None else 2 * checks.scalar("bandwidth", bandwidth, device, 0, strict=True) ** 2
 
@@ -155,6 +189,7 @@ def _full_matrices(cloud: Cloud, scale: Tensor | None, k: int) -> Graph:
     return DenseGraph(weight, weight.new_zeros(x.shape[:2]), cloud.shape, None, "upper", cloud.dtype)
 
 
+@_searched
 @public
 def knn_graph(
     x: Any, k: int, *, bandwidth: checks.Scalar | None = None, mutual: bool = False, batch: Any = None
@@ -187,6 +222,7 @@ def knn_graph(
     return cloud.graph(topology, squares / scale, topology.pair_of.bincount() == 2 if mutual else None)
 
 
+@_searched
 @public
 def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | None = None, batch: Any = None) -> Graph:
     """Join the rows of x that are at most `radius` apart, listing each edge once.
@@ -215,6 +251,7 @@ def radius_graph(x: Any, radius: checks.Scalar, *, bandwidth: checks.Scalar | No
     return cloud.graph(topology, squares / (radius**2 / 4 if scale is None else scale), kept)
 
 
+@deferred
 @public
 def gaussian_graph(x: Any, bandwidth: checks.Scalar | None = None, *, k: int = 10, batch: Any = None) -> Graph:
     """Join all rows of x, with the weight `exp(−‖x_i − x_j‖² / 2σ²)`, listing each edge once.

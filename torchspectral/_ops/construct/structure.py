@@ -7,10 +7,14 @@ from ..._autograd.constant import label_components
 from ..._autograd.weights import merged_weight, structure_of
 from ..._compat import untracked
 from ..._graph import DenseGraph, Graph, GraphLike, as_graph, checks, read_graph
+from ..._graph.graph import deferred
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import public
 from ..normalize import degree_of, require_undirected
 
 
+@compilable(shapes.per_node())
 @public
 def degree(g: GraphLike) -> Tensor:
     """`Σ_j A_ij` for each node: a self loop counts once, and a directed graph gives out-degrees.
@@ -60,6 +64,7 @@ def components(g: GraphLike) -> Tensor:
     return g._per_node(label_components(*structure_of(g)[:2]))
 
 
+@deferred
 @public
 def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     """Give a loop of `weight` to every node that has none, as GCN does. Existing loops are kept.
@@ -93,6 +98,7 @@ def add_self_loops(g: GraphLike, weight: checks.Scalar = 1) -> Graph:
     return Graph._on(looped, edge_index, listed)._laid_out_as(g)
 
 
+@deferred
 @public
 def density_normalize(g: GraphLike, alpha: checks.Scalar) -> Graph:
     """Coifman and Lafon's `w_ij / (d_i d_j)^alpha`, for `alpha ≥ 0`. Differentiable in the weights and `alpha`.

@@ -11,6 +11,8 @@ from ..._autograd.solve import linear_solve, shifted_solve
 from ..._compat import value_range
 from ..._graph import DenseGraph, GraphLike, checks
 from ..._solvers.linear.laplacian import SymmetricSystem
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import public
 from ..normalize import Norm, require_undirected
 from .responses import Response
@@ -23,6 +25,7 @@ _SOLVED_ROWS = 100  # So is the factor of a full matrix, with up to this many ro
 _HEAT_PAIRS = 16, 64, 256
 
 
+@compilable(shapes.like("x"))
 @public
 def heat(
     g: GraphLike,
@@ -83,6 +86,7 @@ def _late_heat(signal: Signal, response: Response, t: float) -> Tensor | None:
     return None
 
 
+@compilable(shapes.like("x"))
 @public
 def ppr(
     g: GraphLike,
@@ -145,6 +149,7 @@ def ppr(
     return _walk(signal, truncated, ("ppr", teleport), count, 1 - teleport, 1 - teleport, teleport)
 
 
+@compilable(shapes.like("x"))
 @public
 def lazy_walk(
     g: GraphLike,

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from ..._graph import GraphLike, checks
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..embedding.eigenpairs import within_size
 from ..host import public
 from ..normalize import Norm, require_undirected
@@ -17,6 +19,7 @@ Basis = Literal["chebyshev", "monomial"]
 BASES = ("chebyshev", "monomial")
 
 
+@compilable(shapes.like("x"))
 @public
 def polynomial_filter(
     g: GraphLike,

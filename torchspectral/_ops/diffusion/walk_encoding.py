@@ -10,6 +10,8 @@ from ..._compat import is_func_active, is_tracked, untracked, value_range
 from ..._graph import GraphLike, Topology, checks, read_graph
 from ..._kernels import cpu
 from ..blocks import in_blocks
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import public
 from ..normalize import normalize
 
@@ -17,6 +19,7 @@ MAX_WALK_NODES = 50_000
 _FEW_NODES = 128
 
 
+@compilable(shapes.per_node("steps"))
 @public
 def random_walk_encoding(g: GraphLike, steps: int) -> Tensor:
     """The diagonals of `(D⁻¹ A)^s`: the chance that a walk from each node is back there after s = 1, 2, … steps.

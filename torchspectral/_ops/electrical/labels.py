@@ -13,6 +13,8 @@ from ..._compat import value_range
 from ..._graph import Graph, GraphLike, Topology, checks
 from ..._graph.convert import graph_for_signal
 from ..._solvers.linear.laplacian import FAINTEST, RowwiseSystem
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..diffusion.diffusions import MIN_TELEPORT
 from ..host import iterative
 from ..normalize import normalize, require_undirected, signal_dtype
@@ -44,6 +46,7 @@ def label_values(g: Graph, labels: Any, num_classes: int | None, known: Any = No
     return (classes[:, None] == torch.arange(num_classes, device=g.device)).double(), classes >= 0
 
 
+@compilable(shapes.scores)
 @iterative
 def propagate_labels(
     g: GraphLike,

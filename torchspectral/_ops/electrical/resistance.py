@@ -12,6 +12,8 @@ from ..._autograd.draws import under_draw
 from ..._compat import is_tracked, untracked, value_range
 from ..._graph import Graph, GraphLike, Topology, checks, read_graph
 from ..._solvers.linear.laplacian import resistance_table
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import public
 from ..parts import simplified
 from ..randomness import draw_seed, seeded, uniform
@@ -59,6 +61,7 @@ def _as_asked(g: Graph, pairs: Any, values: Tensor) -> Tensor:
     return (g._per_edge(values) if pairs is None else values).to(g.dtype)
 
 
+@compilable(shapes.resistances)
 @public
 def resistance(
     g: GraphLike,

@@ -14,6 +14,8 @@ from ..._autograd.solve import linear_solve
 from ..._compat import is_tracked, untracked, value_range
 from ..._graph import Graph, GraphLike, Segments, Topology, checks, read_graph
 from ..blocks import in_blocks
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import public
 from ..randomness import random_bytes, seeded
 from .circuit import Circuit, solve_tolerance
@@ -77,6 +79,7 @@ class Sketch:
         return reduce(torch.add, in_blocks(block, self.dim, pairs.num_nodes, self.weight)) / self.dim
 
 
+@compilable(shapes.per_node("dim"))
 @public
 def resistance_embedding(
     g: GraphLike, dim: int, *, generator: torch.Generator | None = None, tol: float | None = None

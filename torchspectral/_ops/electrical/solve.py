@@ -13,11 +13,14 @@ from ..._autograd.weights import degrees
 from ..._graph import Graph, GraphLike, checks
 from ..._graph.convert import graph_for_signal
 from ..channels import Channels
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import iterative
 from ..normalize import signal_dtype
 from .circuit import Circuit, solve_tolerance
 
 
+@compilable(shapes.like("b"))
 @iterative
 def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None = None) -> Tensor:
     """`(L + diag(shift))⁺ b` for `L = D − A`.
@@ -56,6 +59,7 @@ def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None =
     return signal.finish(torch.cat([Circuit(g, tol, own.contiguous()).solve(rhs) for own, rhs in columns], 1))
 
 
+@compilable(shapes.like("values"))
 @iterative
 def harmonic(g: GraphLike, values: Any, known: Any, *, tol: float | None = None) -> Tensor:
     """Keep `values` where the boolean mask `known` holds, and make every other node the mean of its neighbours.

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from ..._compat import is_tracked, keepable, untracked
 from ..._graph import Graph, GraphLike, Segments, checks, read_graph
+from ..._graph.call import Call, recordable
 from ..._graph.segments import EqualSegments
 from ..channels import Channels
+from ..compiled.operators import compilable
 from ..diffusion.responses import Response, checked_response, derivatives_at
 from ..host import public
 from ..normalize import Norm, require_undirected
@@ -90,7 +92,6 @@ class Eigenbasis:
         signal = self._signal(x)
         return self._filtered(signal, checked_response(fn, signal.dtype, signal.flatten_channels))
 
-    @public
     def heat(self, x: Any, t: checks.Scalar) -> Tensor:
         """`V exp(−t Λ) V⁺ x`, at the cost of two matrix products.
 
@@ -104,8 +105,7 @@ class Eigenbasis:
         >>> ts.eigenbasis(ts.graphs.path(2), 2).heat(torch.tensor([1.0, 0.0]), 0.5)
         tensor([0.6839, 0.3161])
         """
-        time = (signal := self._signal(x)).per_channel("t", t)
-        return self._filtered(signal, lambda values: (-time * values).exp())
+        return basis_heat(self, x, t)
 
     @public
     def diagonal(self, fn: Callable[[Tensor], Tensor]) -> Tensor:
@@ -133,6 +133,21 @@ class Eigenbasis:
             coupled = members.combine(vectors, self._matrix - self._matrix.diagonal(0, 1, 2).diag_embed())
             result = result + members.combine(vectors * coupled, slopes[0]) + members.combine(coupled**2, slopes[1] / 2)
         return result.to(self.vectors.dtype).reshape(self.vectors.shape[:-1] + shapes[0])
+
+    def _as_call(self) -> Call:
+        names = (
+            "values",
+            "vectors",
+            "_right",
+            "_left",
+            "_matrix",
+            "_batch",
+            "_mask",
+            "_norm",
+            "_has_ties",
+            "_is_widened",
+        )
+        return Call("stored_basis", (), {name: getattr(self, name) for name in names})
 
     def to(self, target: torch.device | str | torch.dtype) -> "Eigenbasis":
         """The basis on another device, or in another floating-point type."""
@@ -168,6 +183,21 @@ class Eigenbasis:
 
     def __repr__(self) -> str:
         return f"Eigenbasis(vectors={tuple(self.vectors.shape)}, dtype={self.vectors.dtype})"
+
+
+@recordable
+def stored_basis(**parts: Any) -> Eigenbasis:
+    basis = object.__new__(Eigenbasis)
+    vars(basis).update(parts)
+    basis._lay_out()
+    return basis
+
+
+@compilable(lambda a: [(a.x.shape, a.x.dtype if a.x.is_floating_point() else a.basis.kwargs["vectors"].dtype)])
+@public
+def basis_heat(basis: Eigenbasis, x: Any, t: checks.Scalar) -> Tensor:
+    time = (signal := basis._signal(x)).per_channel("t", t)
+    return basis._filtered(signal, lambda values: (-time * values).exp())
 
 
 Eigenbasis.__module__ = "torchspectral"  # Saved files name it, so they open wherever this file moves.

@@ -9,6 +9,8 @@ from ..._autograd.constant import label_components
 from ..._autograd.weights import structure_of
 from ..._compat import is_tracked
 from ..._graph import Graph, GraphLike, checks, read_graph
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..construct.structure import density_normalize
 from ..host import iterative
 from ..normalize import Norm, degree_of, require_undirected, without_edges
@@ -16,6 +18,7 @@ from ..strays import isolate_strays
 from .eigenpairs import apply_function, decompose
 
 
+@compilable(shapes.per_node("k"))
 @iterative
 def spectral_embedding(
     g: GraphLike,
@@ -60,6 +63,7 @@ def spectral_embedding(
     return g._per_node(vectors.to(g.dtype, copy=True))
 
 
+@compilable(shapes.per_node("k"))
 @iterative
 def diffusion_map(
     g: GraphLike, k: int, t: checks.Scalar = 1, *, alpha: checks.Scalar = 0, tol: float | None = None
@@ -96,6 +100,7 @@ def diffusion_map(
     return _scaled_embedding(g, vectors, steps, volume).to(dtype)
 
 
+@compilable(shapes.per_node("k"))
 @iterative
 def commute_embedding(g: GraphLike, k: int, *, tol: float | None = None) -> Tensor:
     """The first k eigenvectors of L with `λ > 0`, times `√(vol / λ)`, where vol is that of the node's component.

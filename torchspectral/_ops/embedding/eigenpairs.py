@@ -17,12 +17,15 @@ from ..._solvers.eigen.accuracy import Accuracy
 from ..._solvers.eigen.problem import EigenProblem
 from ..._solvers.eigen.ties import tie_width
 from ..._solvers.operator import row_bounds
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..host import iterative
 from ..normalize import Norm, Normalized, normalize, require_undirected, without_edges
 
 _FAINT = 1e-5
 
 
+@compilable(shapes.eigenpairs)
 @iterative
 def eigenpairs(
     g: GraphLike,

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ..._extras import counted
 from ..._graph import checks
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..electrical.labels import label_values
 from ..guarded import power, share
 from ..host import iterative
@@ -52,6 +54,7 @@ class SimplexFlow:
         self._arrive(self.domain.prox(pushed, dt, self.huber))
 
 
+@compilable(shapes.flow)
 @iterative
 def multiclass_flow(
     g: Support,

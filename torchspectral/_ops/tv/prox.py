@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ..._extras import counted
 from ..._graph import checks
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..guarded import share
 from ..host import iterative, public
 from .signal import Huber, Support, TVSignal
@@ -25,6 +27,7 @@ def total_variation(g: Support, u: Any, *, huber: Huber = 0) -> Tensor:
     return signal.per_graph(signal.domain.variation(signal.rows, signal.threshold("huber", huber, signal.rows)))
 
 
+@compilable(shapes.like("f"))
 @iterative
 def tv_prox(
     g: Support,
@@ -62,6 +65,7 @@ def _states(signal: TVSignal, dt: Tensor, steps: int, huber: Huber, progress: bo
     return torch.stack(states)
 
 
+@compilable(shapes.states)
 @iterative
 def tv_flow(
     g: Support,

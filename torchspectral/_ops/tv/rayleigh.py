@@ -8,6 +8,8 @@ from torch import Tensor
 from ..._compat import is_tracked, value_range
 from ..._extras import counted
 from ..._graph import checks
+from ..compiled import shapes
+from ..compiled.operators import compilable
 from ..guarded import power, share
 from ..host import iterative
 from .balance import Balance
@@ -61,6 +63,7 @@ class Descent:
         self.ratio = torch.where(failed, self.ratio, ratio)
 
 
+@compilable(shapes.flow)
 @iterative
 def rayleigh_flow(
     g: Support,

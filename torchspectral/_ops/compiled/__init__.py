@@ -1,0 +1,1 @@
+"""Calls as single operators, for `torch.compile` and `torch.export`."""
