@@ -1,5 +1,6 @@
 """Threads, worker processes and installs."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -148,3 +149,17 @@ def test_a_call_starts_no_threads_of_its_own():
         print(len(teams[1] - teams[0]))
     """
     assert output_of(script) == "0"
+
+
+def test_computes_without_the_private_parts_of_torch_and_numba():
+    script = """
+    import pkgutil, numba, torch
+    def refuse(name): raise AttributeError(name)
+    pkgutil.resolve_name, resolve = refuse, pkgutil.resolve_name
+    import torchspectral as ts
+    pkgutil.resolve_name, weight = resolve, torch.ones(1, requires_grad=True)
+    with torch.autocast("cpu"):
+        moved = ts.heat(ts.graphs.path(2).with_weight(weight), torch.tensor([1.0, 0]), 1.0, "none")[1]
+    print(f"{moved:.4f} {torch.autograd.grad(moved, weight)[0][0]:.4f}")
+    """
+    assert output_of(script) == f"{(1 - math.exp(-2)) / 2:.4f} {math.exp(-2):.4f}"

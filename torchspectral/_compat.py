@@ -6,24 +6,57 @@ Most of it steps outside autograd, `torch.func` and `torch.compile`, for work on
 import ctypes
 import functools
 import hashlib
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ContextDecorator, ExitStack, contextmanager, suppress
+from contextlib import ContextDecorator, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numba
 import torch
-from numba.core.caching import IndexDataCacheFile
 from torch import Tensor
-from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_map_only
+
+
+def _private(name: str, otherwise: Any) -> Any:
+    """What stands in for a missing part is slower, or serves fewer transforms."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return otherwise
+
+
+@contextmanager
+def _without_autocast() -> Iterator[None]:
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        yield
+
 
 OPENMP_FORK = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 """Starts a function on torch's own OpenMP team. Windows has none."""
-is_func_active = torch._C._are_functorch_transforms_active
-map_tensors = functools.partial(tree_map_only, Tensor)
+_is_wrapped = _private(
+    "torch._C:_functorch.is_functorch_wrapped_tensor", lambda x: torch.func.debug_unwrap(x, recurse=False) is not x
+)
+is_func_active = _private("torch._C:_are_functorch_transforms_active", lambda: _is_wrapped(torch.empty(0)))
+_DisableFuncTorch = _private("torch._C:_DisableFuncTorch", nullcontext)
+_DisableAutocast = _private("torch._C:_DisableAutocast", _without_autocast)
+_BelowAutograd = _private("torch._C:_AutoDispatchBelowADInplaceOrView", nullcontext)
+_set_grad_enabled = _private("torch._C:_set_grad_enabled", torch.set_grad_enabled)
+_is_jit_tracing = _private("torch._C:_is_tracing", bool)
+_is_zero_tensor = _private("torch:Tensor._is_zerotensor", lambda _: False)
+_disable_dynamo = _private("torch:_disable_dynamo", torch.compiler.disable)
+_disable_modes = _private("torch.utils._python_dispatch:_disable_current_modes", nullcontext)
+_top_hooks = _private("torch._C:_autograd._top_saved_tensors_default_hooks", lambda _: None)
+_transforms = _private("torch._functorch.eager_transforms", None)
+_CacheFile: Any = _private("numba.core.caching:IndexDataCacheFile", object)
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map_tensors(function, part) for part in value)
+    if type(value) is dict:
+        return {key: map_tensors(function, part) for key, part in value.items()}
+    return function(value) if isinstance(value, Tensor) else value
 
 
 class untracked(ContextDecorator):
@@ -39,14 +72,14 @@ class untracked(ContextDecorator):
         self._was_recording, self._guards = torch.is_grad_enabled(), None
         if is_func_active() or torch.is_inference_mode_enabled():
             self._guards = ExitStack()
-            self._guards.enter_context(torch._C._DisableFuncTorch())
+            self._guards.enter_context(_DisableFuncTorch())
             self._guards.enter_context(torch.inference_mode(False))
-        torch._C._set_grad_enabled(False)
+        _set_grad_enabled(False)
 
     def __exit__(self, *_: object) -> None:
         if self._guards is not None:
             self._guards.close()
-        torch._C._set_grad_enabled(self._was_recording)
+        _set_grad_enabled(self._was_recording)
 
 
 @contextmanager
@@ -64,14 +97,14 @@ def raw(tensor: Tensor) -> Tensor:
 
 def is_transformed(tensor: Tensor) -> bool:
     """Whether `torch.func` or forward mode has hold of the tensor."""
-    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    if _is_wrapped(tensor):
         return True
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+    return getattr(forward_ad, "_current_level", 0) >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def is_under_func_grad(tensor: Tensor) -> bool:
     """Whether reverse mode of `torch.func` has hold of the tensor, at any depth of nesting."""
-    if not torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    if not _is_wrapped(tensor):
         return False
     return tensor.requires_grad or is_under_func_grad(torch.func.debug_unwrap(tensor, recurse=False))
 
@@ -83,7 +116,7 @@ def is_tracked(tensor: Tensor) -> bool:
 
 def value_range(tensor: Tensor) -> tuple[float, float]:
     """The least and the greatest entry of a non-empty tensor; both are NaN if any entry is."""
-    with torch._C._DisableFuncTorch():
+    with _DisableFuncTorch():
         low, high = raw(tensor).aminmax()
         # Each read makes a device wait.
         return (low.item(), high.item()) if low.is_cpu else tuple(torch.stack([low, high]).tolist())
@@ -93,7 +126,7 @@ def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[...
     """`torch.func.vjp`, which also runs under checkpointing. It refuses hooks on saved tensors, so they step aside."""
 
     def unhooked(call: Callable[..., Any], *args: Any) -> Any:
-        if (hooks := torch._C._autograd._top_saved_tensors_default_hooks(True)) is None:
+        if (hooks := _top_hooks(True)) is None:
             return call(*args)
         torch._C._autograd._pop_saved_tensors_default_hooks()
         try:
@@ -109,17 +142,17 @@ def eager[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Run outside `torch.compile` and autocast. Importing the compiler takes a second, so that is left to its users."""
 
     def plain(*args: P.args, **kwargs: P.kwargs) -> R:
-        if torch._C._is_tracing():
+        if _is_jit_tracing():
             raise RuntimeError("torch.jit.trace would freeze this graph's results; use torch.export or torch.compile")
         if torch.compiler.is_exporting():
             raise RuntimeError(
                 f"torch.export cannot record this call of {function.__qualname__}. It takes the layers and the "
                 "functions under them, with tensors, numbers and strings as arguments"
             )
-        with torch._C._DisableAutocast():
+        with _DisableAutocast():
             return function(*args, **kwargs)
 
-    disabled = torch._disable_dynamo(plain)
+    disabled = _disable_dynamo(plain)
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -136,7 +169,7 @@ def is_traced() -> bool:
 
 
 def is_forward_mode_active() -> bool:
-    return forward_ad._current_level >= 0
+    return getattr(forward_ad, "_current_level", -1) >= 0
 
 
 @contextmanager
@@ -146,12 +179,12 @@ def autograd_restored() -> Iterator[None]:
     for key in (keys.AutogradFunctionality, keys.AutogradOther, keys.AutogradNestedTensor, keys.ADInplaceOrView):
         excluded = excluded.remove(key)
     guard = torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded)
-    with guard, _disable_current_modes(), torch.enable_grad():
+    with guard, _disable_modes(), torch.enable_grad():
         yield
 
 
 def is_forward_mode_nested() -> bool:
-    return eager_transforms.JVP_NESTING > 1
+    return getattr(_transforms, "JVP_NESTING", 0) > 1
 
 
 def below_autograd[R](forward: Callable[..., R]) -> Callable[..., R]:
@@ -161,16 +194,16 @@ def below_autograd[R](forward: Callable[..., R]) -> Callable[..., R]:
     def run(*args: Any) -> R:
         # Forward mode may hand over zero tensors that have no memory for a kernel to read.
         args = tuple(
-            torch.zeros(a.shape, dtype=a.dtype, device=a.device) if isinstance(a, Tensor) and a._is_zerotensor() else a
+            torch.zeros(a.shape, dtype=a.dtype, device=a.device) if isinstance(a, Tensor) and _is_zero_tensor(a) else a
             for a in args
         )
-        with torch._C._AutoDispatchBelowADInplaceOrView():
+        with _BelowAutograd():
             return forward(*args)
 
     return run
 
 
-class _FilePerKey(IndexDataCacheFile):
+class _FilePerKey(_CacheFile):
     """Names each entry after its key. numba numbers them, and two workers then swap each other's signatures."""
 
     salt: bytes
@@ -189,7 +222,9 @@ class _FilePerKey(IndexDataCacheFile):
 
 def cache_on_disk(kernel: Any, salt: bytes) -> None:
     """Cache a numba kernel until its file or `salt` changes, unless no cache folder is writable."""
-    with suppress(RuntimeError):
+    if not hasattr(_CacheFile, "_data_name"):
+        return
+    with suppress(RuntimeError, AttributeError):
         kernel.enable_caching()
         kernel._cache._cache_file.__class__ = _FilePerKey
         kernel._cache._cache_file.salt = salt
