@@ -100,3 +100,16 @@ def test_small_members_go_together_and_get_their_own_classes(name, caplog):
     assert caplog.text.count("dense decomposition") <= 6
     for g, own, classes in zip(graphs, labels, together, strict=True):
         assert torch.equal(CLUSTERINGS[name](g, own), classes)
+
+
+def test_a_members_ties_break_alike_beside_any_other():
+    path, clique, ring = (
+        make(n).edge_index for make, n in ((ts.graphs.path, 6), (ts.graphs.clique, 6), (ts.graphs.cycle, 12))
+    )
+    labels = torch.tensor([0, -1, -1, -1, -1, 1])
+    interleaved = ts.Graph(torch.cat([2 * clique, 2 * path + 1], 1), batch=torch.arange(12) % 2)
+    classes = ts.tv_cluster(interleaved, 2, labels=labels.repeat_interleave(2))
+    assert torch.equal(classes[::2], ts.tv_cluster(clique, 2, labels=labels))
+    faint = oracle.union(ts.Graph(ring), ts.Graph(path, torch.full((5,), 1e-12)), batch=True)
+    for method in METHODS:
+        assert torch.equal(ts.spectral_clustering(faint, 3, method)[:12], ts.spectral_clustering(ring, 3, method))

@@ -19,6 +19,8 @@ from torchspectral._ops.compiled.arguments import Arguments
 @pytest.fixture(autouse=True)
 def _fresh_compiler():
     torch.compiler.reset()
+    with torch._dynamo.config.patch({"capture_dynamic_output_shape_ops": True} if torch.__version__ < "2.9" else {}):
+        yield
 
 
 def inputs(n):

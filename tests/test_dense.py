@@ -147,3 +147,10 @@ def test_what_is_made_in_inference_mode_still_trains():
         (factor.solve(x), ts.solve(a, x)),
     ):
         assert_same(actual, expected, [x], 1e-8)
+
+
+def test_a_matrix_first_listed_in_inference_mode_still_trains():
+    g = ts.as_graph(matrix := torch.ones(6, 6, requires_grad=True))
+    with torch.inference_mode():
+        ts.random_walk_encoding(g, 3)
+    assert_close(*(oracle.gradient(ts.resistance(own).square().sum(), matrix)[0] for own in (g, matrix)), 1e-6)

@@ -14,6 +14,8 @@ from torchspectral import _kernels
 
 
 def run(module, *args):
+    if not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend"):
+        pytest.skip("this torch cannot simulate a device")
     command, environment = [sys.executable, "-m", f"devices.{module}", *args], os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -29,7 +31,7 @@ def test_agrees_with_the_cpu(rules):
 
 
 def test_cost_of_a_batch():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", "3.6")
     counts = json.loads(run("count", "64 molecules", "heat", "ppr", "ppr steps=10", "eigenpairs", "solve", "tv_prox"))
     for name, count in counts.items():
         launches, waits = (60 + 3 * count["terms"], 3) if name.startswith(("heat", "ppr")) else (150, 6)
@@ -38,7 +40,7 @@ def test_cost_of_a_batch():
 
 @pytest.mark.parametrize(("name", "waits"), [("solve", 30), ("eigenpairs", 60)])
 def test_cost_of_a_mesh(name, waits):
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", "3.6")
     count = json.loads(run("count", "mesh100k", name))[name]
     assert count["launches"] <= 4000 and count["waits"] <= waits
 

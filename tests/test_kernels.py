@@ -12,6 +12,7 @@ from oracle import assert_close
 
 from torchspectral._kernels import portable
 
+pytest.importorskip("triton", "3.6")
 cuda = pytest.importorskip("torchspectral._kernels.cuda")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SHAPES = [(torch.float32, 1, True), (torch.float64, 3, False), (torch.float32, 68, False), (torch.float64, 8, True)]

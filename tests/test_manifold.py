@@ -94,9 +94,9 @@ def test_embeddings_match_scikit_learn(n):
 @pytest.mark.parametrize("embed", [ts.isomap, lambda x, k: ts.lle(x, k, reg=0.1)])
 def test_gradients_beyond_the_dense_size(embed):
     x, direction, probe = roll(400).requires_grad_(), torch.randn(400, 3).double(), torch.randn(400, 2).double()
-    ahead, behind = ((embed(x.detach() + step * direction, 2) * probe).sum() for step in (1e-6, -1e-6))
+    ahead, behind = ((embed(x.detach() + step * direction, 2) * probe).sum() for step in (1e-4, -1e-4))
     slope = (oracle.gradient((embed(x, 2) * probe).sum(), x)[0] * direction).sum()
-    assert_close(slope, (ahead - behind) / 2e-6, 1e-3)
+    assert_close(slope, (ahead - behind) / 2e-4, 1e-3)
 
 
 def test_duplicates_and_separate_clouds():

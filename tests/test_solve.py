@@ -244,3 +244,7 @@ def test_a_shift_for_each_channel(shape):
     assert_close(actual := ts.solve(g, b, shift=shift), expected)
     for pair in zip(*(oracle.gradient(u.sin().sum(), g.weight, shift) for u in (actual, expected)), strict=True):
         assert_close(*pair)
+
+
+def test_a_shift_for_each_of_no_channels():
+    assert ts.solve(ts.graphs.path(3), torch.ones(3, 0), shift=torch.ones(0)).shape == (3, 0)

@@ -208,7 +208,7 @@ def test_compile():
 
     actual, expected = torch.compile(loss)(x), loss(x)
     assert_close(actual, expected)
-    for pair in zip(*(oracle.gradient(value, x, layer.raw_t) for value in (actual, expected)), strict=True):
+    for pair in zip(*(torch.autograd.grad(value, (x, layer.raw_t)) for value in (actual, expected)), strict=True):
         assert_close(*pair, 1e-6)
 
 

@@ -46,7 +46,6 @@ _is_jit_tracing = _private("torch._C:_is_tracing", bool)
 _is_zero_tensor = _private("torch:Tensor._is_zerotensor", lambda _: False)
 _disable_dynamo = _private("torch:_disable_dynamo", torch.compiler.disable)
 _disable_modes = _private("torch.utils._python_dispatch:_disable_current_modes", nullcontext)
-_top_hooks = _private("torch._C:_autograd._top_saved_tensors_default_hooks", lambda _: None)
 _transforms = _private("torch._functorch.eager_transforms", None)
 _CacheFile: Any = _private("numba.core.caching:IndexDataCacheFile", object)
 
@@ -123,19 +122,27 @@ def value_range(tensor: Tensor) -> tuple[float, float]:
 
 
 def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[..., Any]]:
-    """`torch.func.vjp`, which also runs under checkpointing. It refuses hooks on saved tensors, so they step aside."""
+    """`torch.func.vjp`. That refuses the hooks of checkpointing, so plain autograd does the work where it can."""
+    if is_func_active() or torch.is_inference_mode_enabled() or any(map(is_transformed, point)):
+        return torch.func.vjp(function, *point)
 
-    def unhooked(call: Callable[..., Any], *args: Any) -> Any:
-        if (hooks := _top_hooks(True)) is None:
-            return call(*args)
-        torch._C._autograd._pop_saved_tensors_default_hooks()
-        try:
-            return unhooked(call, *args)
-        finally:
-            torch._C._autograd._push_saved_tensors_default_hooks(*hooks)
+    @contextmanager
+    def recording() -> Iterator[None]:
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+            yield
 
-    result, pull = unhooked(torch.func.vjp, function, *point)
-    return result, functools.partial(unhooked, pull)
+    with recording():
+        inputs = [x.view_as(x) if x.requires_grad else x.detach().requires_grad_() for x in point]
+        result = function(*inputs)
+
+    def pull(grads: Any) -> tuple[Tensor, ...]:
+        outputs, grads = (part if isinstance(part, tuple) else (part,) for part in (result, grads))
+        if not outputs[0].requires_grad:
+            return tuple(map(torch.zeros_like, inputs))
+        with recording():
+            return torch.autograd.grad(outputs, inputs, grads, create_graph=True, materialize_grads=True)
+
+    return result, pull
 
 
 def eager[**P, R](function: Callable[P, R]) -> Callable[P, R]:

@@ -48,7 +48,8 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple:  # type: ignore[override]
         (*inputs, y), needs = ctx.saved_tensors, ctx.needs_input_grad[1:]
         if torch.is_grad_enabled() or is_transformed(grad):
-            return None, *vjp(lambda *point: _unrolled(*ctx.settings, *point), *inputs)[1](grad)
+            pull = torch.func.vjp if is_transformed(grad) else vjp
+            return None, *pull(lambda *point: _unrolled(*ctx.settings, *point), *inputs)[1](grad)
         if not any(needs[:4]):
             return None, None, None, None, None, ctx.series(grad, transposed=True)
         return None, *ctx.series.gradients(inputs[4], y, grad, needs)

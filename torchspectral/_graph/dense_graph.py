@@ -62,6 +62,7 @@ class DenseGraph(Graph):
         return edges if self._view is None else self._view.names[edges]
 
     @cached_property
+    @untracked()
     def _topology(self) -> Topology:  # type: ignore[override]
         edges = self._structure.layout() if self._is_whole else self._edge_index
         topology = Topology(edges, self.num_nodes, None, False)

@@ -85,12 +85,14 @@ def member_by_member(
     keys = -1 - torch.arange(members.count, device=g.device)
     names, numbers = (keys if kinds is None else kinds.where(members.sizes <= SMALL_NODES, keys)).unique(False, True)
     groups = Segments(numbers[members.of_node], len(names))
+    order = members.order[groups.of_node[members.order].argsort(stable=True)]  # Within a group, member by member.
+    places = order.argsort()
     entries = Segments(groups.of_node[edges[0]], groups.count)
-    edges, weights = groups.rank[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
-    parts = zip(edges.split(entries.sizes.tolist(), 1), weights, groups.groups(), strict=True)
+    edges, weights = (places - groups.starts[groups.of_node])[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
+    parts = zip(edges.split(entries.sizes.tolist(), 1), weights, order.split(groups.sizes.tolist()), strict=True)
     found = [
         find(Graph(index, own, len(nodes), batch=_compact(members.of_node[nodes])), nodes)
         for index, own, nodes in parts
         if len(nodes)
     ]
-    return torch.cat(found)[groups.starts[groups.of_node] + groups.rank].to(dtype)
+    return torch.cat(found)[places].to(dtype)

@@ -90,14 +90,14 @@ def pull_back(
     reals: list[float],
     needs: list[bool],
     ticket: Tensor,
-    grads: list[Tensor | None],
+    grads: list[Tensor],
 ) -> list[Tensor]:
     """The gradients in the tensors that `needs` marks."""
     prepared, *kept = getattr(ticket.untyped_storage(), "kept", [None])
     leaves, results = kept if prepared == needs else _tracked(text, tensors, integers, reals, needs)
     leaves = [leaf for leaf in leaves if leaf.requires_grad]
     # An unused result comes with zeros, which would cost a solve, and mislead the rule for tied eigenvalues.
-    used = [(y, g) for y, g in zip(results, grads, strict=True) if g is not None and y.requires_grad and g.any()]
+    used = [(y, g) for y, g in zip(results, grads, strict=True) if y.requires_grad and g.any()]
     found: Any = [None] * len(leaves)
     if used:
         with autograd_restored():
@@ -119,7 +119,7 @@ def _setup_context(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
     ctx.save_for_backward(output[0], *tensors)
 
 
-def _backward(ctx: Any, grads: list[Tensor | None]) -> tuple:
+def _backward(ctx: Any, grads: list[Tensor]) -> tuple:
     (ticket, *tensors), needs = ctx.saved_tensors, list(ctx.needs_input_grad[1])
     found = iter(pull_back(ctx.text, tensors, ctx.integers, ctx.reals, needs, ticket, list(grads[1:])))
     # torch wants the structure of the inputs, in which an empty list passes for one of tensors.

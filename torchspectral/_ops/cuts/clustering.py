@@ -67,6 +67,11 @@ def cheapest(candidates: list[Tensor], costs: Tensor, members: Segments) -> Tens
     return torch.stack(candidates)[choice, torch.arange(len(choice), device=choice.device)]
 
 
+def _precision(g: Graph) -> torch.dtype:
+    """Small members get float64, which one of them could otherwise force on the others."""
+    return torch.float64 if g._members.largest <= SMALL_NODES else torch.float32
+
+
 def cluster_rows(g: Graph, k: int, method: Method, tau: float | None = None, tol: float | None = None) -> Tensor:
     """The points that a method gives to k-means."""
     if method == "mcsherry":
@@ -78,7 +83,7 @@ def cluster_rows(g: Graph, k: int, method: Method, tau: float | None = None, tol
         mass = parts.degree + shift
         parts = replace(parts, shift=shift, mass=mass.where(mass > 0, 1.0), extremes=None)
     tol = tol or (_TOL if parts.shift is None else 1e-3)
-    rows = decompose(g, k, norm, tol=tol, dtype=torch.float32, parts=parts)[1]
+    rows = decompose(g, k, norm, tol=tol, dtype=_precision(g), parts=parts)[1]
     return unit_rows(rows) if norm == "sym" else rows / members.spread(members.max(rows.abs()).amax(1, keepdim=True))
 
 
@@ -126,7 +131,7 @@ def _by_least_cut(g: Graph, k: int, seeds: list[int], restarts: int, tol: float 
     # Dangling trees have the least cuts of a sparse network, and say nothing about the rest of it.
     is_sound = [size.median(1).values >= fragment[:, 0] for size in sizes]
     # k-means leaves ragged borders, which a short walk straightens.
-    walked = [lazy_walk(g, one_hot(c, k).float(), 6, "rw").argmax(1) for c in found]
+    walked = [lazy_walk(g, one_hot(c, k).to(_precision(g)), 6, "rw").argmax(1) for c in found]
     is_sound += [sound & class_sizes(c, members, k).all(1) for sound, c in zip(is_sound, walked, strict=True)]
     cuts = torch.stack([normalized_cut_loss(g, one_hot(c, k)).reshape(-1) for c in found + walked])
     classes = cheapest(found + walked, cuts.where(torch.stack(is_sound), torch.inf), members)

@@ -10,6 +10,7 @@ from ..._autograd.constant import label_components
 from ..._autograd.solve import linear_solve, shifted_solve
 from ..._compat import value_range
 from ..._graph import DenseGraph, GraphLike, checks
+from ..._solvers.escalation import log
 from ..._solvers.linear.laplacian import SymmetricSystem
 from ..compiled import shapes
 from ..compiled.operators import compilable
@@ -193,6 +194,7 @@ def _walk(signal: Signal, response: Response, made_of: tuple[str, Tensor], steps
         else None
     )
     if result is None:
+        log.debug("filter: a walk of %d single steps", steps)
         result, (keep, pace, feed) = signal.rows.clone(), (factor.to(signal.rows) for factor in factors)
         for _ in range(steps):
             result = keep * result - pace * signal.parts.apply(result) + feed * signal.rows

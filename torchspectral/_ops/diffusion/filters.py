@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._graph import GraphLike, checks
+from ..._solvers.escalation import log
 from ..compiled import shapes
 from ..compiled.operators import compilable
 from ..embedding.eigenpairs import within_size
@@ -48,6 +49,7 @@ def polynomial_filter(
         raise ValueError(f"coefficients must have shape (K + 1,) or (K + 1, channels), got {tuple(coefficients.shape)}")
     coefficients = signal.flatten_channels("each of the coefficients", coefficients)
     if basis == "monomial":
+        log.debug("filter: Horner's rule of degree %d", len(coefficients) - 1)
         *lower, highest = coefficients.to(signal.rows)
         result = highest * signal.rows
         for coefficient in reversed(lower):

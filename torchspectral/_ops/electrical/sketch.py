@@ -59,7 +59,7 @@ class Sketch:
         if is_tracked(weight):
             weight = under_draw(weight, self.codes[:64])
             degree = circuit.degree.detach()
-            faint = weight <= _FAINT * torch.minimum(*(degree.index_select(0, nodes) for nodes in topology.ends))
+            faint = weight <= _FAINT * torch.minimum(*(degree.index_select(0, nodes) for nodes in topology.long_ends))
             if len(faint) and value_range(faint)[1]:
                 weight = once_differentiable(weight, _REFUSAL)
             self.weight = torch.where(faint, (weight + weight.detach()) / 2, weight)

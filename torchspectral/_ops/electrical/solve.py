@@ -55,6 +55,8 @@ def solve(g: GraphLike, b: Any, *, shift: checks.Scalar = 0, tol: float | None =
                 f"shift must have shape (), {g._node_shape}, that of the channels or that of b; got {tuple(shape)}"
             )
         shifts = signal.per_channel("shift", shifts.reshape(shape[max(lead, 0) :])).expand_as(rows)
+    if not rows.shape[1]:
+        return signal.finish(rows, copy=True)
     columns = zip(shifts.T, rows.split(1, 1), strict=True)
     return signal.finish(torch.cat([Circuit(g, tol, own.contiguous()).solve(rhs) for own, rhs in columns], 1))
 

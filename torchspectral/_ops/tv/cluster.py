@@ -91,9 +91,9 @@ def _from_labels(g: Graph, fixed: Tensor, starts: int, generator: torch.Generato
     readings = _one_hot(scores.argmax(1), k), _one_hot(_evened(scores, members).argmax(1), k), (standard + 1) / k
     candidates = [torch.stack([_settled(g, start, fixed)[0] for start in readings]).mean(0)]
     for guess in _guesses(g, k, starts // 3, generator):
-        clusters = _one_hot(guess, k)
-        affinity = share(members.gram(clusters, standard), members.sum(clusters)[:, :, None])
-        names = [linear_sum_assignment(own, True)[1] for own in (affinity + members.gram(clusters, shares)).cpu()]
+        clusters = Segments(members.of_node * k + guess, members.count * k)
+        affinities = (clusters.mean(standard) + clusters.sum(shares)).view(-1, k, k)
+        names = [linear_sum_assignment(own, True)[1] for own in affinities.cpu()]
         candidates.append(_one_hot(guess.new_tensor(np.array(names))[members.of_node, guess], k))
     return _decided(g, _least(g, candidates, fixed, _CLUSTER_STEPS))
 

@@ -32,7 +32,8 @@ def outflow(topology: Topology, flow: Tensor) -> Tensor:
 
 
 def rises(topology: Topology, u: Tensor) -> Tensor:
-    return u.index_select(0, topology.ends[0]) - u.index_select(0, topology.ends[1])
+    tails, heads = topology.long_ends
+    return u.index_select(0, tails) - u.index_select(0, heads)
 
 
 @dataclass
