@@ -1,7 +1,10 @@
 """Layers and their functions in `torch.compile` and `torch.export`."""
 
+import gc
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import oracle
 import pytest
@@ -14,6 +17,7 @@ import torchspectral as ts
 from torchspectral._graph.call import Call
 from torchspectral._ops.compiled import operators
 from torchspectral._ops.compiled.arguments import Arguments
+from torchspectral._solvers.eigen.spectrum import Spectrum
 
 
 @pytest.fixture(autouse=True)
@@ -204,3 +208,23 @@ def test_operators_pass_opcheck(name, rest):
     plain = args[0], [tensor.detach() for tensor in flat.tensors], *args[2:]
     ticket, *results = operators.call(*plain)
     torch.library.opcheck(operators.pull_back, (*plain, ticket, results))
+
+
+def test_backward_solves_nothing_again_and_frees_its_memory(caplog):
+    model, args = torch.compile(Model("DiffusionMap"), fullgraph=True), inputs(14)
+    counts = []
+    for _ in range(4):
+        caplog.clear()
+        with caplog.at_level("DEBUG", "torchspectral"):
+            model(*args).sum().backward()
+        gc.collect()
+        counts.append(sum(type(item) is Spectrum for item in gc.get_objects()))
+    assert caplog.text.count("dense decomposition") == 1 and len(set(counts)) == 1
+
+
+def test_the_texts_of_saved_programs_stay_as_they_are():
+    """What a saved program holds for each layer. To change one is to change a stored format."""
+    stored = json.loads((Path(__file__).parent / "saved" / "calls.json").read_text())
+    for name in ts.nn.__all__:
+        nodes = exported(Model(name)).graph.nodes
+        assert [node.args[0] for node in nodes if "torchspectral.call" in str(node.target)] == stored[name]

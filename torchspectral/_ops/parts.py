@@ -88,7 +88,10 @@ def member_by_member(
     order = members.order[groups.of_node[members.order].argsort(stable=True)]  # Within a group, member by member.
     places = order.argsort()
     entries = Segments(groups.of_node[edges[0]], groups.count)
-    edges, weights = (places - groups.starts[groups.of_node])[edges[:, entries.order]], weight[entries.order].split(entries.sizes.tolist())
+    edges, weights = (
+        (places - groups.starts[groups.of_node])[edges[:, entries.order]],
+        weight[entries.order].split(entries.sizes.tolist()),
+    )
     parts = zip(edges.split(entries.sizes.tolist(), 1), weights, order.split(groups.sizes.tolist()), strict=True)
     found = [
         find(Graph(index, own, len(nodes), batch=_compact(members.of_node[nodes])), nodes)

@@ -1,6 +1,7 @@
 """A call as what an operator takes: a text for its structure, and flat lists of its tensors and numbers."""
 
 import ast
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -98,13 +99,14 @@ _parsed = lru_cache(1024)(ast.literal_eval)
 
 
 def read_call(text: str, tensors: list[Tensor], integers: list[int], reals: list[float]) -> Call:
-    sources = iter(tensors), iter(integers), iter(reals)
+    return _read(_parsed(text), (iter(tensors), iter(integers), iter(reals)))
 
-    def read(item: Any) -> Any:
-        if type(item) is int:
-            return next(sources[item])
-        if isinstance(item, tuple):
-            return Call(item[0], tuple(read(item[1])), {name: read(part) for name, part in item[2].items()})
-        return [read(part) for part in item] if isinstance(item, list) else item
 
-    return read(_parsed(text))
+def _read(item: Any, sources: tuple[Iterator, ...]) -> Any:
+    """As a closure it would form a cycle, and keep the tensors until the next collection."""
+    if type(item) is int:
+        return next(sources[item])
+    if isinstance(item, tuple):
+        name, args, kwargs = item
+        return Call(name, tuple(_read(args, sources)), {key: _read(part, sources) for key, part in kwargs.items()})
+    return [_read(part, sources) for part in item] if isinstance(item, list) else item
