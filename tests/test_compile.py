@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -108,6 +109,23 @@ def two_copies(x, edges, w):
     return ts.Graph(torch.cat([edges, edges + x.shape[0]], 1), w.repeat(2), batch=batch)
 
 
+def detached_graph(x, e, w):
+    g = ts.Graph(e, w)
+    with torch.no_grad():
+        return ts.add_self_loops(g, ts.degree(ts.gaussian_graph(x)).mean())
+
+
+def changed_later(x, e, w):
+    points, matrix = x * 1, matrices(x) * 1
+    graphs = ts.gaussian_graph(points.detach(), 1.0), ts.as_graph(matrix)
+    points.mul_(3), matrix.mul_(2)
+    return ts.degree(graphs[0]), ts.degree(graphs[1])
+
+
+def read_again(g):
+    return ts.degree(ts.Graph(g.edge_index, g.weight.square(), g.num_nodes))
+
+
 CALLS = {
     "unknown size": lambda x, e, w: ts.spectral_embedding(ts.Graph(e, w), 3) + x,
     "batch": lambda x, e, w: ts.eigenpairs(two_copies(x, e, w), 3),
@@ -125,6 +143,11 @@ CALLS = {
     "pairs": lambda x, e, w: (ts.resistance(ts.Graph(e, w), e[:, :5]), ts.commute_embedding(ts.Graph(e.T, w), 2)),
     "classes": lambda x, e, w: ts.propagate_labels(ts.Graph(e, w), torch.arange(x.shape[0]) % 4 - 1),
     "harmonic": lambda x, e, w: ts.harmonic(ts.density_normalize(ts.Graph(e, w), 0.5), x, x[:, 0] > 0.5),
+    "listed signals": lambda x, e, w: (
+        ts.heat(ts.Graph(e, w), [1.0] + [0.0] * 13, 1.0), ts.resistance(ts.Graph(e, w), [[0, 1, 2], [3, 4, 5]])),
+    "without gradients": lambda x, e, w: ts.heat(detached_graph(x, e, w), x, 1.0),
+    "changed later": changed_later,
+    "read again": lambda x, e, w: read_again(ts.add_self_loops(ts.Graph(e, w), 2.0)),
     "listed numbers": lambda x, e, w: ts.polynomial_filter(e, x, [1.0, w[0], 2]),
 }  # fmt: skip
 
@@ -228,3 +251,46 @@ def test_the_texts_of_saved_programs_stay_as_they_are():
     for name in ts.nn.__all__:
         nodes = exported(Model(name)).graph.nodes
         assert [node.args[0] for node in nodes if "torchspectral.call" in str(node.target)] == stored[name]
+
+
+def test_a_learned_kernel_graph_is_exported_as_tensors():
+    class Edges(Model):
+        def forward(self, x, edge_index, weight):
+            return (g := self.layer(x)).weight, g.edge_index.double()
+
+    program = exported(model := Edges("KernelGraph")).module()
+    agree(program, model, inputs(23), (list(program.parameters()), list(model.parameters())))
+
+
+def test_export_refuses_to_lose_a_stored_parameter():
+    class Stored(torch.nn.Module):
+        def forward(self, x):
+            return ts.heat(self.g, x, 1.0)
+
+    (x, edges, weight), model = inputs(14), Stored()
+    model.weight = torch.nn.Parameter(weight)
+    model.g = ts.Graph(edges, model.weight)
+    with pytest.raises(RuntimeError, match="would lose the gradient"):
+        torch.export.export(model, (x,), strict=False)
+
+
+def test_an_edge_in_each_row_exports_for_any_count():
+    program = torch.export.export(ts.nn.Resistance(), (inputs(14)[1].T,), dynamic_shapes=({0: Dim("m")},)).module()
+    assert_close(program(ts.graphs.cycle(4).edge_index.T), torch.full((4,), 0.75), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda e: ts.random_walk_encoding(e[0], 2),
+        lambda e: ts.resistance(e, e[0, 0]),
+        lambda e: ts.eigenpairs(e, -1),
+        lambda e: ts.degree(ts.Graph(e, None, -1)),
+        lambda e: ts.heat(e, None, 1.0),
+    ],
+)
+def test_bad_shapes_get_the_same_error(call):
+    with pytest.raises((TypeError, ValueError)) as expected:
+        call(edges := inputs(14)[1])
+    with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+        torch.compile(call, backend="aot_eager")(edges)

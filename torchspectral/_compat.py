@@ -124,7 +124,7 @@ def value_range(tensor: Tensor) -> tuple[float, float]:
 def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[..., Any]]:
     """`torch.func.vjp`. That refuses the hooks of checkpointing, so plain autograd does the work where it can."""
     if is_func_active() or torch.is_inference_mode_enabled() or any(map(is_transformed, point)):
-        return torch.func.vjp(function, *point)
+        return torch.func.vjp(function, *point)[:2]
 
     @contextmanager
     def recording() -> Iterator[None]:
@@ -148,13 +148,14 @@ def vjp(function: Callable[..., Any], *point: Tensor) -> tuple[Any, Callable[...
 def eager[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Run outside `torch.compile` and autocast. Importing the compiler takes a second, so that is left to its users."""
 
+    @functools.wraps(function)
     def plain(*args: P.args, **kwargs: P.kwargs) -> R:
         if _is_jit_tracing():
             raise RuntimeError("torch.jit.trace would freeze this graph's results; use torch.export or torch.compile")
         if torch.compiler.is_exporting():
             raise RuntimeError(
                 f"torch.export cannot record this call of {function.__qualname__}. It takes the layers and the "
-                "functions under them, with tensors, numbers and strings as arguments"
+                "functions under them, with tensors, Python numbers and strings as arguments"
             )
         with _DisableAutocast():
             return function(*args, **kwargs)

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from torch import Tensor
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """All that a recorded call may name. Exported programs store these names."""
+OPERATORS: dict[str, Callable[..., Any]] = {}
+"""Those of them that a compiler takes as one operator."""
 
 
 def recordable[F: Callable[..., Any]](function: F) -> F:
@@ -21,3 +25,19 @@ class Call:
         args = (value() if isinstance(value, Call) else value for value in self.args)
         kwargs = {name: value() if isinstance(value, Call) else value for name, value in self.kwargs.items()}
         return FUNCTIONS[self.name](*args, **kwargs)
+
+
+def as_call(value: Any) -> Any:
+    """One of our objects as the call that makes it again."""
+    return value._as_call() if hasattr(type(value), "_as_call") else value
+
+
+def frozen(value: Any) -> Any:
+    """With copies of its tensors, so that a later call sees neither later changes nor another grad mode."""
+    if isinstance(value, Tensor):
+        return value.clone()
+    if not isinstance(call := as_call(value), Call):
+        return value
+    # A stored graph is found by the address of its last argument.
+    args = [frozen(part) for part in call.args[: len(call.args) - (call.name == "stored_graph")]]
+    return Call(call.name, (*args, *call.args[len(args) :]), {key: frozen(part) for key, part in call.kwargs.items()})

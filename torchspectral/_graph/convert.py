@@ -1,15 +1,17 @@
 """From the objects people hold to a `Graph`. Other libraries' types are recognized without importing them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._compat import eager, is_tracked, keepable, raw, untracked, value_range
+from .._compat import eager, is_traced, is_tracked, keepable, raw, untracked, value_range
 from .._kernels import kernels_for, thresholds_for
 from . import checks
+from .call import Call, frozen, recordable
 from .dense_graph import DenseGraph, matrix_entries
 from .graph import Graph, checked_mask, deferred
 from .matrices import split_matrices
@@ -49,8 +51,7 @@ _FLOAT32_SUM = 1e30
 _PYG_KEYS = "edge_index", "adj_t"
 
 
-@deferred
-@eager
+@recordable
 def as_graph(
     obj: GraphLike,
     weight: Any = None,
@@ -83,6 +84,14 @@ def as_graph(
     >>> ts.as_graph(torch.tensor([[0.0, 2.0], [2.0, 0.0]])).weight
     tensor([2., 2.])
     """
+    if is_traced():  # The weights stay the caller's, and a matrix is copied.
+        settings = {"batch": frozen(batch), "directed": directed, "mask": frozen(mask)}
+        return Graph(Call("as_graph", (obj.clone() if isinstance(obj, Tensor) else obj, weight, num_nodes), settings))
+    return _as_graph(obj, weight, num_nodes, batch, directed, mask)
+
+
+@eager
+def _as_graph(obj: GraphLike, weight: Any, num_nodes: Any, batch: Any, directed: bool | None, mask: Any) -> Graph:
     if _is_edge_list(obj):
         return Graph(obj, weight, num_nodes, batch=batch, directed=bool(directed), mask=mask)
     g = obj if isinstance(obj, Graph) else _convert(obj, directed, mask)
@@ -105,14 +114,14 @@ def as_graph(
     return g
 
 
-@deferred
+@partial(deferred, copies=False)
 def read_graph(obj: GraphLike, weight: Any = None, num_nodes: int | None = None, batch: Any = None) -> Graph:
     """The graph that a function works on: without the nodes outside the mask."""
     is_given = isinstance(obj, Graph) and weight is None and num_nodes is None and batch is None
     return (obj if is_given else as_graph(obj, weight, num_nodes, batch=batch))._core()  # type: ignore[union-attr]
 
 
-@deferred
+@partial(deferred, copies=False)
 def graph_for_signal(obj: GraphLike, x: Any, weight: Any = None, batch: Any = None) -> Graph:
     """A bare edge list says nothing of trailing isolated nodes, so it takes its size from the signal."""
     sized = _is_edge_list(obj) and np.ndim(x) > 0

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._compat import untracked
+from .call import Call
 from .dense_topology import DenseTopology
 from .graph import Graph, View
 from .segments import Segments
@@ -136,6 +137,10 @@ class DenseGraph(Graph):
         )
         core._selected, core._view = None, View(self, self._selected, None)
         return core
+
+    def _as_call(self) -> Call:
+        facts = self._node_shape, self._selected, self._listing, str(self._given)
+        return Call("stored_matrices", (*self._matrices, *facts), {})
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """It is saved as a plain `Graph`."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._compat import eager, is_traced, raw, untracked, value_range
 from . import checks
-from .call import Call, recordable
+from .call import OPERATORS, Call, frozen, recordable
 from .segments import Segments
 from .sparse import sparse_entries
 from .topology import Topology
@@ -50,6 +50,8 @@ class Graph:
 
     _recipe: Call | None = None
     """A graph that is made under a compiler is only this, until it is first used outside."""
+    _known: tuple[Tensor | None, Tensor | None] = None, None
+    """The edge list and the weights of a recipe, where they are at hand."""
     _selected: Tensor | None
     """The flat mask, in the graph that a caller holds."""
     _view: View | None = None
@@ -68,10 +70,9 @@ class Graph:
         if isinstance(edge_index, Call):
             self._recipe = edge_index
         elif is_traced() and isinstance(edge_index, Tensor) and (weight is None or isinstance(weight, Tensor)):
-            self._recipe = Call(
-                "Graph", (edge_index, weight, num_nodes), {"batch": batch, "directed": directed, "mask": mask}
-            )
-            self._weight = weight
+            settings = {"batch": frozen(batch), "directed": directed, "mask": frozen(mask)}
+            self._recipe = Call("Graph", (frozen(edge_index), weight, num_nodes), settings)
+            self._known = None, weight
         else:
             self._read(edge_index, weight, num_nodes, batch, directed, mask)
 
@@ -79,8 +80,21 @@ class Graph:
 
         def __getattr__(self, name: str) -> Any:
             if self._recipe is not None and not name.startswith("__"):
+                if torch.compiler.is_exporting():
+                    raise RuntimeError("in torch.export, a Graph made inside offers edge_index, weight and num_nodes")
                 self._follow_recipe()
             return object.__getattribute__(self, name)
+
+    def _recorded(self, place: int) -> Tensor:
+        known = self._known[place]
+        return OPERATORS["listed_edges"](self)[place] if known is None else known
+
+    def _as_call(self) -> Call:
+        if self._recipe is not None:
+            return self._recipe
+        own = self._topology
+        facts = self._node_shape, own.batch, own.directed, self._selected, own.pair_of
+        return Call("stored_graph", (self._edge_index, self._weight, *facts), {})
 
     @eager
     def _follow_recipe(self) -> None:
@@ -109,15 +123,19 @@ class Graph:
     @property
     def edge_index(self) -> Tensor:
         """The edges as listed, with shape `(2, m)`."""
-        return self._edge_index
+        return self._recorded(0) if self._recipe is not None and is_traced() else self._edge_index
 
     @property
     def weight(self) -> Tensor:
         """The weights as listed. If none were, ones, shared equally among repeats of an entry."""
+        if self._recipe is not None and is_traced():
+            return self._recorded(1)
         return self._weight if self._weight is not None else 1 / self._topology.repeats.to(self.dtype)
 
     @property
     def num_nodes(self) -> int:
+        if self._recipe is not None and is_traced():
+            return OPERATORS["blank_nodes"](self).shape[0]
         return self._topology.num_nodes
 
     @property
@@ -151,7 +169,7 @@ class Graph:
         """The same edges with other weights. The cached topology is shared."""
         if is_traced() and isinstance(weight, Tensor):
             other = Graph(Call("as_graph", (self, weight), {}))
-            other._weight = weight
+            other._known = self._known[0], weight
             return other
         return self._with_weight(weight)
 
@@ -371,12 +389,16 @@ def checked_mask(mask: Any, node_shape: tuple[int, ...], device: torch.device) -
     return mask.flatten().clone()
 
 
-def deferred[**P](function: Callable[P, Graph]) -> Callable[P, Graph]:
-    """Under a compiler, the function only leaves a recipe for its graph."""
+def deferred[**P](function: Callable[P, Graph], copies: bool = True) -> Callable[P, Graph]:
+    """Under a compiler, the function only leaves a recipe for its graph, by default with `copies` of its tensors."""
     name = recordable(function).__name__
 
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> Graph:
-        return Graph(Call(name, args, kwargs)) if is_traced() else function(*args, **kwargs)
+        if not is_traced():
+            return function(*args, **kwargs)
+        if copies:
+            return Graph(Call(name, (*map(frozen, args),), {key: frozen(part) for key, part in kwargs.items()}))
+        return Graph(Call(name, args, kwargs))
 
     return run

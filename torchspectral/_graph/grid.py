@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import checks
+from .call import Call
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Grid:
         if not isinstance(self.shape, Sequence) or not 1 <= len(self.shape) <= 3:
             raise ValueError(f"shape must be a tuple of one to three sizes, got {self.shape!r}")
         object.__setattr__(self, "shape", tuple(checks.integer("shape", size) for size in self.shape))
+
+    def _as_call(self) -> Call:
+        return Call("Grid", (self.shape,), {})
 
     @property
     def num_nodes(self) -> int:

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from ..._compat import is_traced
 from ..._graph import DenseGraph, Graph
-from ..._graph.call import Call, recordable
+from ..._graph.call import Call, as_call, recordable
 from ..._graph.grid import Grid
 from ..._graph.topology import LIVE
 
@@ -45,19 +46,11 @@ def global_unless(generator: torch.Generator | None) -> Any:
     return Call("seeded_by", (torch.randint(2**31, (), device="cpu"),), {})
 
 
-def _as_call(value: Any) -> Any:
-    if isinstance(value, DenseGraph):
-        facts = value._node_shape, value._selected, value._listing, str(value._given)
-        return Call("stored_matrices", (*value._matrices, *facts), {})
-    if isinstance(value, Graph):
-        if value._recipe is not None:
-            return value._recipe
-        own = value._topology
-        facts = value._node_shape, own.batch, own.directed, value._selected, own.pair_of  # type: ignore[assignment]
-        return Call("stored_graph", (value._edge_index, value._weight, *facts), {})
-    if isinstance(value, Grid):
-        return Call("Grid", (value.shape,), {})
-    return value._as_call() if hasattr(type(value), "_as_call") else value
+def _is_lost(tensor: Tensor) -> bool:
+    """Whether export has not swapped it for a stand-in, and so takes it for a constant."""
+    if torch.compiler.is_dynamo_compiling() or not torch.compiler.is_exporting():
+        return False
+    return type(tensor) in (Tensor, Parameter) and tensor.requires_grad
 
 
 class Arguments:
@@ -75,6 +68,11 @@ class Arguments:
             return repr(value)
         if isinstance(value, Tensor):
             self.is_complete = self.is_complete and value.layout == torch.strided
+            if _is_lost(value):
+                raise RuntimeError(
+                    "torch.export would lose the gradient of a tensor inside a stored Graph or Eigenbasis; store "
+                    "the Graph without weights and call g.with_weight(self.weight), or export with strict=True"
+                )
             self.tensors.append(value)
             return "0"
         if isinstance(value, (int, torch.SymInt)):
@@ -86,7 +84,7 @@ class Arguments:
         if isinstance(value, (list, tuple)):
             self.is_complete = self.is_complete and not any(isinstance(part, tuple) for part in value)
             return "[" + ",".join([self._written(part) for part in value]) + "]"
-        call = _as_call(value)
+        call = as_call(value)
         if not isinstance(call, Call):
             self.is_complete = False
             return ""

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from ..._compat import autograd_restored, is_forward_mode_active, is_traced
-from ..._graph.call import Call, recordable
+from ..._graph import Graph
+from ..._graph.call import OPERATORS, Call, recordable
 from .arguments import Arguments, read_call
-from .shapes import Results, Rule, named
+from .shapes import Results, Rule, blank, edges, named
 
 _RULES: dict[str, Rule] = {}
 
@@ -36,9 +37,20 @@ def compilable[**P, R](rule: Rule) -> Callable[[Callable[P, R]], Callable[P, R]]
                     return results[1] if len(results) == 2 else tuple(results[1:])
             return function(*args, **kwargs)
 
+        OPERATORS[name] = run
         return run
 
     return decorate
+
+
+@compilable(edges)
+def listed_edges(g: Graph) -> tuple[Tensor, Tensor]:
+    return g.edge_index.long(), g.weight.flatten().to(g.dtype)
+
+
+@compilable(blank)
+def blank_nodes(g: Graph) -> Tensor:
+    return torch.empty(g.num_nodes, 0, dtype=torch.bool, device=g.device)
 
 
 def _expected(*flat: Any) -> Results:
@@ -71,12 +83,17 @@ def call(text: str, tensors: list[Tensor], integers: list[int], reals: list[floa
     return [ticket, *(result.detach().clone(memory_format=torch.contiguous_format) for result in results)]
 
 
+def _size(value: Any) -> Any:
+    """A bad one is left for the call itself to refuse."""
+    return value if isinstance(value, int | torch.SymInt) and value >= 0 else 1
+
+
 @call.register_fake
 def _(text: str, tensors: list[Tensor], integers: list[int], reals: list[float], needs: list[bool]) -> list[Tensor]:
     device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
     unknown: dict[str, Any] = defaultdict(torch.library.get_ctx().new_dynamic_size)
     blanks = (
-        torch.empty([unknown[n] if isinstance(n, str) else n for n in shape], dtype=dtype, device=device)
+        torch.empty([unknown[n] if isinstance(n, str) else _size(n) for n in shape], dtype=dtype, device=device)
         for shape, dtype in _expected(text, tensors, integers, reals)
     )
     return [torch.empty(1, device="cpu"), *blanks]
@@ -127,4 +144,9 @@ def _backward(ctx: Any, grads: list[Tensor]) -> tuple:
     return None, [next(found) if need else None for need in needs], *numbers, None
 
 
+def _refuse(*_: Any) -> None:
+    raise NotImplementedError("an exported program has no second derivatives; use the module itself")
+
+
+pull_back.register_autograd(_refuse, setup_context=lambda ctx, inputs, output: None)
 call.register_autograd(_backward, setup_context=_setup_context)

@@ -1,6 +1,7 @@
 """The shapes and types of a recorded call's results. A string names a size that only values can tell."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace
@@ -36,8 +37,21 @@ def named(call: Call) -> Any:
     return SimpleNamespace(**bound.arguments)
 
 
-def count_pairs(pairs: Tensor) -> Any:
-    return pairs.shape[-1 if pairs.dim() and pairs.shape[0] == 2 else 0]
+def _shape(value: Any) -> Shape:
+    """Of a tensor, or of nested lists."""
+    if isinstance(value, list):
+        return len(value), *(_shape(value[0]) if value else ())
+    return tuple(getattr(value, "shape", ()))
+
+
+def _is_two(size: Any) -> bool:
+    """Asking a symbolic size would restrict it."""
+    return isinstance(size, int) and size == 2
+
+
+def count_pairs(pairs: Any) -> Any:
+    rows, columns = shape if len(shape := _shape(pairs)) == 2 else (2, "edges")
+    return rows if _is_two(columns) or rows != 2 else columns
 
 
 def _of_nodes(nodes: Shape, dtype: torch.dtype, batch: Any = None, edges: Any = "edges") -> Outline:
@@ -45,13 +59,12 @@ def _of_nodes(nodes: Shape, dtype: torch.dtype, batch: Any = None, edges: Any = 
 
 
 def outline(g: Any) -> Outline:
-    if isinstance(g, Tensor):
-        is_matrix = g.dim() == 3 or (g.is_floating_point() and g.shape[0] == g.shape[-1])
-        if is_matrix or (g.shape[0] != 2 and g.shape[0] == g.shape[-1]):
-            return _of_nodes(g.shape[:-1], float_dtype(g))
-        return Outline(("nodes",), count_pairs(g), (), torch.get_default_dtype())
     if not isinstance(g, Call):
-        raise TypeError(f"in a compiled model a graph must be a Graph or a tensor, got {type(g).__name__}")
+        shape, is_real = _shape(g), isinstance(g, Tensor) and g.is_floating_point()
+        is_listed = len(shape) < 2 or (len(shape) == 2 and _is_two(shape[0]) != _is_two(shape[1]))
+        if not is_listed and (len(shape) > 2 or ((is_real or shape[0] != 2) and shape[0] == shape[1])):
+            return _of_nodes(shape[:-1], g.dtype if is_real else torch.get_default_dtype())
+        return Outline(("nodes",), count_pairs(g), (), torch.get_default_dtype())
     a = named(g)
     match g.name:
         case "Grid":
@@ -59,7 +72,7 @@ def outline(g: Any) -> Outline:
         case "stored_matrices":
             dtype = getattr(torch, a.dtype.removeprefix("torch."))
             return _of_nodes(a.shape, dtype if dtype.is_floating_point else torch.get_default_dtype())
-        case "gaussian_graph" | "cloud_graph":
+        case "gaussian_graph" | "knn_graph" | "radius_graph" | "cloud_graph":
             return _of_nodes(
                 a.x.shape[:-1], float_dtype(a.x), a.batch, a.weight.shape[0] if "weight" in vars(a) else "edges"
             )
@@ -71,16 +84,19 @@ def outline(g: Any) -> Outline:
     elif getattr(a, "num_nodes", None) is not None and len(nodes) == 1:
         nodes = (a.num_nodes,) if not isinstance(a.num_nodes, Tensor) else ("nodes",)
     elif isinstance(nodes[0], str):
-        sized = [part for name in ("x", "batch", "mask") if isinstance(part := getattr(a, name, None), Tensor)]
-        nodes = tuple(sized[0].shape[:1]) if sized else nodes
+        sized = [part for name in ("x", "batch", "mask") if _shape(part := getattr(a, name, None))]
+        nodes = _shape(sized[0])[:1] if sized else nodes
     members = members if a.batch is None or len(nodes) > 1 else ("members",)
     return Outline(nodes, edges, members, float_dtype(a.weight) if isinstance(a.weight, Tensor) else dtype)
 
 
 def signal(g: Any, x: Any) -> tuple[Shape, torch.dtype]:
-    if not isinstance(x, Tensor):
-        raise TypeError(f"in a compiled model a signal must be a tensor, got {type(x).__name__}")
-    return tuple(x.shape), x.dtype if x.is_floating_point() else outline(g).dtype
+    entry = x
+    while isinstance(entry, list) and entry:
+        entry = entry[0]
+    if isinstance(entry, float):
+        return _shape(x), torch.get_default_dtype()
+    return _shape(x), x.dtype if isinstance(x, Tensor) and x.is_floating_point() else outline(g).dtype
 
 
 def like(name: str) -> Rule:
@@ -91,6 +107,16 @@ def like(name: str) -> Rule:
 def per_node(*names: str) -> Rule:
     """One result in the graph's type, with those sizes after the nodes."""
     return lambda a: [((*outline(a.g).nodes, *(getattr(a, name) for name in names)), outline(a.g).dtype)]
+
+
+def edges(a: Any) -> Results:
+    _, count, _, dtype = outline(a.g)
+    return [((2, count), torch.int64), ((count,), dtype)]
+
+
+def blank(a: Any) -> Results:
+    nodes = outline(a.g).nodes
+    return [((nodes[0] if len(nodes) == 1 else math.prod(nodes), 0), torch.bool)]
 
 
 def states(a: Any) -> Results:
@@ -112,12 +138,10 @@ def eigenpairs(a: Any) -> Results:
 
 
 def resistances(a: Any) -> Results:
-    if a.pairs is not None and not isinstance(a.pairs, Tensor):
-        raise TypeError(f"in a compiled model pairs must be a tensor, got {type(a.pairs).__name__}")
     return [((outline(a.g).edges if a.pairs is None else count_pairs(a.pairs),), outline(a.g).dtype)]
 
 
 def scores(a: Any) -> Results:
     (shape, dtype), lead = signal(a.g, a.labels), len(outline(a.g).nodes)
-    has_columns = len(shape) == lead + 1 and (a.labels.is_floating_point() or shape[-1] > 1)
+    has_columns = len(shape) == lead + 1 and (getattr(a.labels, "dtype", dtype).is_floating_point or shape[-1] > 1)
     return [(shape if has_columns else (*shape[:lead], "classes" if a.num_classes is None else a.num_classes), dtype)]

@@ -12,12 +12,11 @@ from torch import Tensor
 from ..._autograd.apply import edge_form
 from ..._compat import is_traced, raw, untracked, value_range
 from ..._graph import DenseGraph, DenseTopology, Graph, Topology, checks
-from ..._graph.call import Call, recordable
+from ..._graph.call import Call, frozen, recordable
 from ..._graph.graph import deferred
 from ..._graph.matrices import split_matrices
 from ..._kernels import kernels_for
-from ..compiled import shapes
-from ..compiled.operators import compilable
+from ..compiled.operators import listed_edges
 from ..host import public
 from ..randomness import seeded, uniform
 
@@ -121,11 +120,6 @@ class Cloud:
         return g._shaped(self.shape)
 
 
-@compilable(lambda a: [((2, "edges"), torch.int64), (("edges",), checks.float_dtype(shapes.named(a.search).x))])
-def listed_edges(search: Graph) -> tuple[Tensor, Tensor]:
-    return search.edge_index, search.weight
-
-
 @recordable
 def cloud_graph(edge_index: Tensor, weight: Tensor, x: Tensor, batch: Tensor | None) -> Graph:
     if x.dim() == 3:
@@ -142,8 +136,8 @@ def _searched[**P](function: Callable[Concatenate[Any, P], Graph]) -> Callable[C
         if not (is_traced() and isinstance(x, Tensor)):
             return function(x, *args, **kwargs)
         edge_index, weight = listed_edges(Graph(Call(name, (x, *args), kwargs)))
-        g = Graph(Call("cloud_graph", (edge_index, weight, x.detach(), kwargs.get("batch")), {}))
-        g._edge_index, g._weight = edge_index, weight
+        g = Graph(Call("cloud_graph", (edge_index, weight, x.detach(), frozen(kwargs.get("batch"))), {}))
+        g._known = edge_index, weight
         return g
 
     return run  # type: ignore[return-value]
