@@ -22,7 +22,8 @@ def build(launch, *first):
             signature[formal.name], constants[formal.name] = "constexpr", value
         else:
             signature[formal.name] = formal.annotation_type or mangle_type(value)
-    source = triton.compiler.ASTSource(function, signature, constants)
+    aligned = {(place,): [["tt.divisibility", 16]] for place, kind in enumerate(signature.values()) if kind[0] == "*"}
+    source = triton.compiler.ASTSource(function, signature, constants, aligned)
     assert triton.compile(source, GPUTarget("cuda", int(sys.argv[1]), 32)).asm["cubin"]
     unbuilt.discard(launch.kernel)
 

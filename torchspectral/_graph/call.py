@@ -27,9 +27,16 @@ class Call:
         return FUNCTIONS[self.name](*args, **kwargs)
 
 
+class Recordable:
+    """An object that may be an argument of a recorded call."""
+
+    def _as_call(self) -> Call:
+        """The call that makes it again."""
+        raise NotImplementedError
+
+
 def as_call(value: Any) -> Any:
-    """One of our objects as the call that makes it again."""
-    return value._as_call() if hasattr(type(value), "_as_call") else value
+    return value._as_call() if isinstance(value, Recordable) else value
 
 
 def frozen(value: Any) -> Any:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._compat import eager, is_traced, raw, untracked, value_range
 from . import checks
-from .call import OPERATORS, Call, frozen, recordable
+from .call import OPERATORS, Call, Recordable, frozen, recordable
 from .segments import Segments
 from .sparse import sparse_entries
 from .topology import Topology
@@ -27,7 +27,7 @@ class View:
 
 
 @recordable
-class Graph:
+class Graph(Recordable):
     """An edge list with differentiable weights.
 
     A pair listed in one direction is an edge of that weight; listed in both, it is one edge with the mean of

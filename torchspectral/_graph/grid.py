@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import checks
-from .call import Call
+from .call import Call, Recordable
 
 
 @dataclass(frozen=True)
-class Grid:
+class Grid(Recordable):
     """A grid of one to three dimensions, on which total variation is isotropic, with forward differences.
 
     Signals on it have shape `(*shape, ...)` or `(num_nodes, ...)`. Only the TV functions take it; the others take

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..._compat import is_tracked, keepable, untracked
 from ..._graph import Graph, GraphLike, Segments, checks, read_graph
-from ..._graph.call import Call, recordable
+from ..._graph.call import Call, Recordable, recordable
 from ..._graph.segments import EqualSegments
 from ..channels import Channels
 from ..compiled.operators import compilable
@@ -19,7 +19,7 @@ from ..normalize import Norm, require_undirected
 from .eigenpairs import Decomposition, apply_function, within_size
 
 
-class Eigenbasis:
+class Eigenbasis(Recordable):
     """What `eigenbasis` returns: a snapshot of k eigenpairs, which `torch.save` can store.
 
     Attributes:
