@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from devices.cases import CASES, CPU, Inputs, evaluate
 from devices.kernels import CALLS, Problem
 from oracle import assert_close
 
+from torchspectral import _kernels
 from torchspectral._kernels import portable
 
 pytest.importorskip("triton", "3.6")
@@ -43,3 +45,18 @@ def test_kernel_agrees_with_torch_on_the_cpu(call, shape):
 def test_kernels_compile(capability):
     command, environment = [sys.executable, "-m", "devices.compile", capability], {"TRITON_INTERPRET": "0"}
     subprocess.run(command, cwd=Path(__file__).parent, env=os.environ | environment, check=True)
+
+
+def test_no_file_hides_a_function_of_the_back_end():
+    assert all(
+        callable(getattr(cuda, name)) for name, own in vars(portable).items() if callable(own) and name[0] != "_"
+    )
+
+
+@pytest.mark.skipif(DEVICE == "cuda", reason="test_cuda.py runs them all")
+@pytest.mark.parametrize("name", ["heat", "harmonic", "total_variation", "tv_prox", "components"])
+def test_whole_calls_in_the_interpreter(name, monkeypatch, choose):
+    expected = evaluate(CASES[name][1], Inputs("small", CPU))
+    monkeypatch.setitem(_kernels.BACKENDS, "cpu", cuda)
+    choose(coarsest_nodes=8, preconditioner="coarse", tv_sweeps=3, tv_rounds_without_flows=1)
+    torch.testing.assert_close(evaluate(CASES[name][1], Inputs("small", CPU)), expected, atol=1e-3, rtol=1e-3)
