@@ -117,8 +117,7 @@ def _as_graph(obj: GraphLike, weight: Any, num_nodes: Any, batch: Any, directed:
 @partial(deferred, copies=False)
 def read_graph(obj: GraphLike, weight: Any = None, num_nodes: int | None = None, batch: Any = None) -> Graph:
     """The graph that a function works on: without the nodes outside the mask."""
-    is_given = isinstance(obj, Graph) and weight is None and num_nodes is None and batch is None
-    return (obj if is_given else as_graph(obj, weight, num_nodes, batch=batch))._core()  # type: ignore[union-attr]
+    return as_graph(obj, weight, num_nodes, batch=batch)._core()
 
 
 @partial(deferred, copies=False)

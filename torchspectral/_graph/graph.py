@@ -397,8 +397,7 @@ def deferred[**P](function: Callable[P, Graph], copies: bool = True) -> Callable
     def run(*args: P.args, **kwargs: P.kwargs) -> Graph:
         if not is_traced():
             return function(*args, **kwargs)
-        if copies:
-            return Graph(Call(name, (*map(frozen, args),), {key: frozen(part) for key, part in kwargs.items()}))
-        return Graph(Call(name, args, kwargs))
+        call = Call(name, args, kwargs)
+        return Graph(frozen(call) if copies else call)
 
     return run

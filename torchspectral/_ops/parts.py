@@ -51,11 +51,11 @@ def _compact(batch: Tensor) -> Tensor | None:
     return numbers if len(names) > 1 else None
 
 
-def on_members(g: Graph, chosen: Tensor, find: Callable[[Graph, Tensor], Tensor], otherwise: Tensor) -> Tensor:
-    """For the nodes of the `chosen` members, the results of `find(those members, the mask of their nodes)`."""
+def on_members(g: Graph, chosen: Tensor, find: Callable[[Graph], Tensor], otherwise: Tensor) -> Tensor:
+    """For the nodes of the `chosen` members, the results of `find` on those members."""
     if not (mask := chosen[g._members.of_node]).any():
         return otherwise
-    return otherwise.masked_scatter(mask, find(induced(g, mask), mask))
+    return otherwise.masked_scatter(mask, find(induced(g, mask)))
 
 
 def simplified(g: Graph) -> Graph:

@@ -165,7 +165,8 @@ def _reverse(threads: int, matrix: tuple, blocks: tuple, given: tuple, sums: tup
     (source, factors), (result, slots, nodes), real = given, sums, given[1].dtype.type
     for k in range(*span):
         next_t, t, next_b, b = (blocks[1], blocks[0], blocks[3], blocks[2]) if k % 2 else blocks
-        gamma, is_last, rows = real(2 if k else 1), k + 1 == len(factors), (0 * k, len(t), k >= 0, tile)
+        gamma, is_last = real(2 if k else 1), k + 1 == len(factors)
+        rows = 0 * k, len(t), k >= 0, tile  # 0 and True, but not as literals, for which numba would compile anew.
         _collect_rows(threads, (result, nodes[:0] if is_last else nodes, t, b, factors[k : k + 1], gamma, tile))
         if len(nodes) and not is_last:
             _slot_form_rows(threads, matrix[:2] + (t, b, np.float64(gamma), slots, tile))

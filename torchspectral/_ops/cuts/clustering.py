@@ -100,7 +100,7 @@ def without_strays(g: Graph, k: int, find: Callable[[Graph], Tensor]) -> Tensor:
     In a member of up to k nodes, each is a class.
     """
 
-    def of_large(g: Graph, _: Tensor) -> Tensor:
+    def of_large(g: Graph) -> Tensor:
         members = g._members
         if (strays := stray_nodes(g, k)) is None:
             return in_order_of_appearance(find(g), members, k)
@@ -119,7 +119,7 @@ def _automatic(core: Graph, k: int, seeds: list[int], restarts: int, tol: float 
     owners = torch.zeros_like(sizes).scatter_(0, labels, members.of_node)
     by_size = Segments(owners[order := sizes.argsort(descending=True, stable=True)], members.count)
     in_turn = by_size.rank[order.argsort()][labels] % k
-    return on_members(core, by_size.sizes < k, lambda g, _: _by_least_cut(g, k, seeds, restarts, tol), in_turn)
+    return on_members(core, by_size.sizes < k, lambda g: _by_least_cut(g, k, seeds, restarts, tol), in_turn)
 
 
 def _by_least_cut(g: Graph, k: int, seeds: list[int], restarts: int, tol: float | None) -> Tensor:
@@ -143,10 +143,10 @@ def _by_least_cut(g: Graph, k: int, seeds: list[int], restarts: int, tol: float 
         conductances = torch.stack([cut_values(g, one_hot(c, k).bool(), "conductance") for c in found])
         is_narrow &= ((torch.stack(sizes) < fragment) & (conductances > 0) & (conductances < _LOOSE)).any(2).any(0)
 
-    def widened(part: Graph, _: Tensor) -> Tensor:
+    def widened(part: Graph) -> Tensor:
         return _by_least_cut(part.with_weight(part.weight.sqrt()), k, seeds, restarts, tol)
 
-    def regularized(part: Graph, _: Tensor) -> Tensor:
+    def regularized(part: Graph) -> Tensor:
         return k_means(cluster_rows(part, k, "regularized", tol=tol), part._members, k, seeds[2], restarts)
 
     classes = on_members(g, ~(is_narrow | is_sound[0] | is_sound[1]), regularized, classes)

@@ -101,7 +101,8 @@ class Signal(Channels):
             if key is not None and coefficients is not None and coefficients.numel() <= _KEPT_NUMBERS:
                 if len(_EXPANDED) >= _KEPT_SERIES:
                     _EXPANDED.clear()
-                _EXPANDED[key] = coefficients
+                with untracked():
+                    _EXPANDED[key] = coefficients.clone()  # A slice would keep all the samples.
         return None if coefficients is None else self.series(coefficients, self.bound)
 
     def _coefficients(

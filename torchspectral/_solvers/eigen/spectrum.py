@@ -55,10 +55,8 @@ class Spectrum:
             floor = members.min(ratio)
             shift = (ratio - members.spread(floor)) * mass
         self.null = NullSpace(Segments(*topology.components(weight)), mass)
-        self.members, self._is_singular = members, members.sum(shift.abs()) == 0 if shifted else None
-        self.has_null = (
-            np.ones(members.count, bool) if self._is_singular is None else self._is_singular.numpy(force=True)
-        )
+        self.members = members
+        self.has_null = members.sum(shift.abs()).numpy(force=True) == 0 if shifted else np.ones(members.count, bool)
         # The counts for each member are on the host.
         sizes, owners = members.sizes.numpy(force=True), self.null.owners(members).numpy(force=True)
         nullity = np.bincount(owners, minlength=members.count) * self.has_null
@@ -163,9 +161,8 @@ class Spectrum:
         """Column i becomes `Σ_j v_j v_jᵀ rhs_i / (λ_j − λ_i)`, over all eigenpairs that do not tie with i."""
         result = torch.zeros_like(rhs)
         if self.has_null.any() and (self.dense is None or len(self.dense.nodes) < len(rhs)):
-            values = self.members.spread(
-                self._raised if self._is_singular is None else self._raised * self._is_singular[:, None]
-            )
+            has_null = torch.from_numpy(self.has_null).to(rhs.device, non_blocking=True)
+            values = self.members.spread(self._raised * has_null[:, None])
             result = self.null.outer(rhs).mul_(torch.where(values > 0, -1 / values, 0).to(rhs.dtype))
         for nodes, lead, solver in self.sparse:
             first = 0 if self.null_moves else lead
